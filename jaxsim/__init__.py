@@ -1,0 +1,1 @@
+from jaxsim.estimators.sls import sls

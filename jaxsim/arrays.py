@@ -1,0 +1,92 @@
+"""Checks and conversions at the edge of the pure core."""
+
+from collections.abc import Callable, Collection
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+
+def full_precision(function: Callable[P, T]) -> Callable[P, T]:
+    """Keep GPUs from rounding the function's float32 matrix products to fewer bits."""
+
+    @wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def as_float(name: str, value: ArrayLike) -> Array:
+    """Convert to JAX's current floating-point type."""
+    if not isinstance(value, jax.Array | list | tuple | float | int):
+        value = np.asarray(value)
+    if getattr(value, "dtype", np.dtype(float)).kind in "cUSMm":
+        raise TypeError(f"`{name}` must hold real numbers, not {np.result_type(value)}.")
+    dtype = jnp.result_type(float)
+    if isinstance(value, np.ndarray | float | int):
+        return jax.device_put(np.asarray(value, dtype))  # Unlike asarray, compiles nothing.
+    return jnp.asarray(value, dtype)
+
+
+def as_vector(name: str, value: ArrayLike, size: int | None = None) -> Array:
+    """Convert to shape (size,), accepting a single column too."""
+    array = as_float(name, value)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or size not in (None, array.size):
+        wanted = "n" if size is None else size
+        raise ValueError(f"`{name}` must have shape ({wanted},), but has shape {array.shape}.")
+    return array
+
+
+def as_data(
+    x: ArrayLike, y: ArrayLike, weights: ArrayLike | None
+) -> tuple[Array, Array, Array | None]:
+    """Convert a sample to shapes (n, p), (n,) and (n,); a vector x is one covariate."""
+    x = as_float("x", x)
+    if x.ndim not in (1, 2) or x.size == 0 or x.shape[0] < 2:
+        raise ValueError(
+            f"`x` must have shape (n, p), with two rows or more, but has shape {x.shape}. "
+            "Use jax.vmap for a stack of samples."
+        )
+    n = x.shape[0]
+    x = x[:, None] if x.ndim == 1 else x
+    return x, as_vector("y", y, n), None if weights is None else as_vector("weights", weights, n)
+
+
+def as_positive(name: str, value: ArrayLike) -> Array:
+    """Convert to a scalar, and refuse one that is known not to be positive."""
+    array = as_float(name, value)
+    if array.ndim != 0:
+        raise ValueError(f"`{name}` must be one number, but has shape {array.shape}.")
+    if not isinstance(value, jax.core.Tracer) and not 0 < np.asarray(value) < np.inf:
+        raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
+    return array
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse an option's value that is not among its choices."""
+    if value not in list(choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"`{name}` must be one of {listed}, but is {value!r}.")
+
+
+def blank_absent(array: Array, weights: Array | None) -> Array:
+    """Put 0 in the rows of weight 0, so that what they held reaches no result or gradient."""
+    if weights is None:
+        return array
+    return jnp.where(jnp.expand_dims(weights != 0, range(1, array.ndim)), array, 0)
+
+
+def sortable(bits: Array) -> Array:
+    """Map floats' bits to integers in the floats' order, and back; integers sort faster."""
+    return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)

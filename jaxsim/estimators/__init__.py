@@ -1,0 +1,1 @@
+"""One module per method, each with its fit and its influence rows."""

@@ -1,0 +1,22 @@
+"""The sign convention: θ and -θ fit equally well."""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsim.linear.scaling import Sample
+from jaxsim.records import Scaling
+
+_CLEAR_TREND = 3.0  # A robust t statistic.
+
+
+def orient(direction: Array, sample: Sample, scaling: Scaling) -> Array:
+    """Make the link rise overall; with no clear trend, the largest standardised entry positive."""
+    z, y, w = sample
+    index = z @ direction
+    index, y = index - w @ index / w.sum(), y - w @ y / w.sum()
+    trend = (w * index) @ y
+    scores = w * index * (y - index * trend / ((w * index) @ index))
+    standardised = scaling.sd * (scaling.whitener @ direction)
+    lead = standardised.max() + standardised.min()
+    clear = trend**2 > _CLEAR_TREND**2 * (scores @ scores)
+    return jnp.where(jnp.where(clear, trend, lead) < 0, -direction, direction)

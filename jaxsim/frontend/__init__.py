@@ -1,0 +1,1 @@
+"""The front door: formulas, files, validation, results and the command line."""

@@ -1,0 +1,1 @@
+"""What follows a fit: predictions, influence rows and covariances."""

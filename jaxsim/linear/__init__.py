@@ -1,0 +1,1 @@
+"""Linear algebra on the covariates: whitening, least squares, moment directions."""

@@ -1,0 +1,1 @@
+"""Finding the direction and the bandwidth: starts, Newton steps and the optax loop."""

@@ -1,0 +1,50 @@
+"""Cross-validation of the bandwidth alone."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+_RATIO = 1.6
+_RUNGS = 18
+_FIRST_RUNG = 2
+
+
+def bandwidth_floor(count: Array, unexplained: Array) -> Array:
+    """The least kernel sd allowed, on an index of sd 1.
+
+    Copied rows predict each other, and would drive a cross-validated bandwidth to 0. The
+    floor falls with the share of variance left `unexplained`, so sharp links stay sharp.
+    """
+    return 0.35 * count**-0.2 * jnp.sqrt(jnp.clip(unexplained, 1e-4, 1))
+
+
+def cross_validate(
+    losses_fn: Callable[[Array], tuple[Array, Array]], floor: Array
+) -> tuple[Array, Array]:
+    """Walk a ladder of bandwidths downhill, then stop at the vertex of a parabola.
+
+    `losses_fn(h)` gives the loss to minimise and a value to report; the result is the
+    bandwidth chosen and that value there.
+    """
+    State = tuple[Array, Array, Array, Array, Array]
+
+    def step(state: State) -> State:
+        seen, rung, last, _, _ = state
+        bandwidth = floor * _RATIO ** (rung - 1)
+        loss, report = losses_fn(bandwidth)
+        seen = seen.at[rung.astype(jnp.int32)].set(jnp.minimum(jnp.nan_to_num(loss), wall))
+        best = 1 + jnp.argmin(seen[1:-1])
+        low, mid, high = seen[best - 1], seen[best], seen[best + 1]
+        inner = (jnp.maximum(low, high) < wall) & (low + high > 2 * mid)
+        vertex = jnp.where(inner, (low - high) / (2 * (low + high - 2 * mid)), 0)
+        move = jnp.where(low == jnp.inf, -1, jnp.where(high == jnp.inf, 1, vertex))
+        stage = jnp.where(last > 0, 2, jnp.maximum(low, high) < jnp.inf).astype(jnp.int32)
+        return seen, best + move, stage, bandwidth, report
+
+    # Infinity marks a rung not yet tried, and a wall stands at each end.
+    wall = jnp.finfo(floor.dtype).max / 4
+    seen = jnp.pad(jnp.full(_RUNGS, jnp.inf, floor.dtype), 1, constant_values=wall)
+    first = (seen, jnp.full_like(floor, 1 + _FIRST_RUNG), jnp.int32(0), floor, floor)
+    return lax.while_loop(lambda state: state[2] < 2, step, first)[3:]

@@ -1,0 +1,105 @@
+"""The optax loop, and the coordinates in which it minimises a criterion jointly over (θ, h)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.linear.algebra import unit
+from jaxsim.loops import select
+
+
+class Minimum(NamedTuple):
+    """The lowest point that a minimisation met."""
+
+    params: Array
+    steps: Int[Array, ""]
+    converged: Bool[Array, ""]
+
+
+class _State(NamedTuple):
+    params: Array
+    optimizer: Any
+    best: tuple[Array, Array, Array]  # Parameters, value and squared gradient.
+    steps: Array
+    idle: Array  # Steps since the value last fell.
+
+
+def minimize(
+    objective_fn: Callable[[Array], Array],
+    params: Array,
+    optimizer: Any,
+    max_steps: int,
+    tolerance: Array,
+) -> Minimum:
+    """Minimise with any optax transformation, or L-BFGS if None.
+
+    The objective should have curvature near 1, so that the squared gradient, which
+    `tolerance` bounds, is about twice the gain left.
+    """
+    import optax  # Slow to import, and the default fit does without it.
+
+    searches_lines = optimizer is None
+    optimizer = optax.with_extra_args_support(optax.lbfgs() if optimizer is None else optimizer)
+    patience = 4 if searches_lines else 100
+
+    def step(state: _State) -> _State:
+        value, grad = jax.value_and_grad(objective_fn)(state.params)
+        updates, inner = optimizer.update(
+            grad, state.optimizer, state.params, value=value, grad=grad, value_fn=objective_fn
+        )
+        fell = value < state.best[1] - tolerance / 100
+        here = (state.params, value, grad @ grad)
+        best = select((value < state.best[1]) | (here[2] < tolerance), here, state.best)
+        idle = jnp.where(fell, 0, state.idle + 1)
+        return _State(state.params + updates, inner, best, state.steps + 1, idle)
+
+    def unfinished(state: _State) -> Array:
+        return (state.steps < max_steps) & (state.idle < patience) & (state.best[2] > tolerance)
+
+    never, zero = jnp.full((), jnp.inf, params.dtype), jnp.int32(0)
+    first = _State(params, optimizer.init(params), (params, never, never), zero, zero)
+    last = lax.while_loop(unfinished, step, first)
+    # At a kink, which a compact kernel has, the gradient stays up while a line search stalls.
+    stalled = searches_lines & (last.idle >= patience) & jnp.isfinite(last.best[1])
+    close = last.best[2] < jnp.maximum(tolerance, 0.01)
+    return Minimum(last.best[0], last.steps, close | stalled)
+
+
+def minimize_jointly(
+    criterion_fn: Callable[[Array, Array], Array],
+    direction: Float[Array, " p"],
+    spread: Float[Array, "p p"],
+    bandwidth: Array,
+    floor: Array | None,
+    count: Array,
+    optimizer: Any,
+    max_steps: int,
+) -> tuple[Array, Array, Minimum]:
+    """Minimise a mean squared error over unit directions and bandwidths above `floor`.
+
+    The optimiser sees p + 1 numbers, each in standard errors, so one learning rate suits
+    any data. `spread`'`spread` is about the direction's covariance. With no floor, the
+    bandwidth stays as given.
+    """
+    pace = 0.4 * count**-0.1
+
+    def point(params: Array) -> tuple[Array, Array]:
+        move = params[:-1] @ spread
+        turned = unit(direction + move - direction * (direction @ move))
+        if floor is None:
+            return turned, bandwidth
+        # An even function of its argument, so that the floor is a smooth minimum.
+        height = pace * params[-1] + jnp.sqrt(jnp.maximum((bandwidth / floor) ** 2 - 1, 0.1))
+        return turned, floor * jnp.sqrt(1 + height**2)
+
+    def objective(params: Array) -> Array:
+        return count / 2 * jnp.log(criterion_fn(*point(params)))
+
+    tolerance = jnp.maximum(1e-5, 10 * jnp.finfo(count.dtype).eps * count)
+    start = jnp.zeros(direction.size + 1, direction.dtype)
+    found = minimize(objective, start, optimizer, max_steps, tolerance)
+    return *point(found.params), found

@@ -1,0 +1,1 @@
+"""Smoothing along one index: exact kernel sweeps, and a penalised spline."""

@@ -1,0 +1,68 @@
+"""How a fit ended. Compiled code cannot raise, so trouble comes back as a code."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """The values of `fit.status`; 0 is fine. `Status(int(fit.status)).message` explains."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    STARTS_DISAGREE = 2
+    NO_SIGNAL = 3
+    NONFINITE = 4
+    BAD_WEIGHTS = 5
+    TOO_FEW_ROWS = 6
+    CONSTANT_RESPONSE = 7
+    COLLINEAR = 8
+    LOW_PRECISION = 9
+    BAD_OPTION = 10
+
+    @property
+    def has_estimate(self) -> bool:
+        """Whether the fit holds numbers, however doubtful, rather than NaN."""
+        return self < Status.NONFINITE
+
+    @property
+    def message(self) -> str:
+        """The cause and the remedy."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "The fit converged.",
+    Status.NOT_CONVERGED: (
+        "The search stopped before it converged, so these numbers are not the estimate. "
+        "Raise `max_steps`, or leave `start` and `optimizer` at their defaults."
+    ),
+    Status.STARTS_DISAGREE: (
+        "Starts disagree: two clearly different directions fit about equally well, and the "
+        "standard errors describe only the one shown. Use fewer covariates or more rows, or "
+        "consider that one index may not be enough."
+    ),
+    Status.NO_SIGNAL: (
+        "No direction was found that explains the response better than chance, so the "
+        "coefficients and their standard errors mean little. Use fewer covariates or more "
+        "rows; if you gave `start`, leave it out."
+    ),
+    Status.NONFINITE: (
+        "The data hold NaN or infinity, or values so large that they overflow. "
+        "Drop those rows or give them weight 0."
+    ),
+    Status.BAD_WEIGHTS: "A weight is negative or not finite. Weights must be 0 or more.",
+    Status.TOO_FEW_ROWS: (
+        "There must be more than p + 2 rows for p covariates. Use fewer covariates or more rows."
+    ),
+    Status.CONSTANT_RESPONSE: "The response is constant, so there is nothing to explain.",
+    Status.COLLINEAR: (
+        "A covariate is constant or a linear combination of others, to working precision. "
+        "Drop it (the model needs no intercept); if they are only close, use float64."
+    ),
+    Status.LOW_PRECISION: (
+        "A column's spread is lost in rounding beside its mean. "
+        "Subtract the mean first, or use float64."
+    ),
+    Status.BAD_OPTION: (
+        "`start` must be finite and not all 0, and `relative_bandwidth` positive and finite."
+    ),
+}
