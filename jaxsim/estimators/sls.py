@@ -129,7 +129,7 @@ def _fit(
     spec: Spec,
 ) -> IndexFit:
     x, y, weights, relative, start = _no_derivative((x, y, weights, relative, start))
-    scaling, shares, data_status = measure(x, y, weights)
+    scaling, shares, tame, data_status = measure(x, y, weights)
     sample = rescale(scaling, x, y, weights, shares.fit)
     basis = spline.make_basis(scaling.reach, LINK_SPLINES)
     count, kernel_sd = sample.weights.sum(), kernels.KERNELS[spec.kernel].sd
@@ -139,7 +139,7 @@ def _fit(
         return Finalists(direction[None], jnp.zeros(1, x.dtype))
 
     if start is None:
-        finalists = shortlist(sample._replace(weights=effective(_searched(sample, shares))), weights, key)
+        finalists = shortlist(sample._replace(y=tame, weights=effective(_searched(sample, shares))), weights, key)
     else:
         finalists = only(unit(lax.linalg.triangular_solve(scaling.whitener, start, left_side=True)))
     found = finish(sample, basis, finalists, width, spec.max_steps)

@@ -38,15 +38,13 @@ def measure(x: Array, y: Array, weights: Array | None) -> tuple[Scaling, Shares,
     n, p = x.shape
     rows, taken = subsample(x.shape, weights)
     x, y = blank_absent(x, weights), blank_absent(y, weights)
-    median, usual, limit = _quantiles(x[rows], taken)
-    shares = row_shares(x, median, usual, limit)
+    origin, usual, limit = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
+    shares = row_shares(x, origin[:p], usual[:p], limit[:p])
     given = jnp.ones_like(y) if weights is None else weights / weights.max()
     w = given * shares.search
 
-    # Measured from a typical row, a constant column is exactly 0 and little cancels.
-    origin = jnp.append(median, y[jnp.argmax(w)])
-
     def moments(w: Array, x: Array, y: Array) -> Array:
+        # Measured from the median, a constant column is exactly 0 and little cancels.
         columns = blank_absent(jnp.column_stack([x, y]) - origin, w)
         return gram(jnp.pad(columns, ((0, 0), (0, 1)), constant_values=1), w)
 
@@ -59,7 +57,10 @@ def measure(x: Array, y: Array, weights: Array | None) -> tuple[Scaling, Shares,
 
     norms = jnp.linalg.norm(blank_absent(x - centre[:p], w) @ whitener, axis=1)
     reach = jnp.max(jnp.minimum(norms, _REACH * lax.rsqrt(shares.search)))
-    scaling = Scaling(median, usual, limit, centre[:p], sd[:p], whitener, centre[p], sd[p], reach)
+    scaling = Scaling(origin[:p], usual[:p], limit[:p], centre[:p], sd[:p], whitener, centre[p], sd[p], reach)
+    tame = jnp.arcsinh((y - origin[p]) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
+    tame -= w @ tame / w.sum()
+    tame *= lax.rsqrt(w @ tame**2 / w.sum())
 
     eps = jnp.finfo(x.dtype).eps
     faults = {
@@ -71,7 +72,7 @@ def measure(x: Array, y: Array, weights: Array | None) -> tuple[Scaling, Shares,
         # A diagonal entry of the root is 1/√(1 - R²) of that column on the ones before it.
         Status.COLLINEAR: ~jnp.all(jnp.diag(root) ** 2 < eps**-0.75),
     }
-    return scaling, shares, first_fault(faults)
+    return scaling, shares, tame, first_fault(faults)
 
 
 def first_fault(faults: dict[Status, Array | bool]) -> Int[Array, ""]:

@@ -2,7 +2,7 @@
 
 It needs no sort, and its profile loss is smooth in the index where a leave-one-out kernel
 criterion is rough. Knots are evenly spaced in asinh(u/2), so they thin out in the tails.
-The penalty is on changes of slope, and leaves straight lines alone.
+The penalty is ∫g''(u)²du, in differences of the coefficients, and leaves lines alone.
 """
 
 from functools import partial
@@ -79,9 +79,10 @@ def make_basis(reach: Array, size: int) -> Basis:
     spacing = 2 * _warp(reach) / (size - 3)
     # The gaps between knots are proportional to cosh of the warped position.
     gaps = jnp.cosh(spacing * (jnp.arange(size - 1) - (size - 2) / 2))
-    ratio = jnp.sqrt(gaps[1:] / gaps[:-1])[:, None]
-    eye = partial(jnp.eye, size - 2, size, dtype=ratio.dtype)
-    bends = ratio * (eye(k=0) - eye(k=1)) + (eye(k=2) - eye(k=1)) / ratio
+    left, right = gaps[:-1, None], gaps[1:, None]
+    eye = partial(jnp.eye, size - 2, size, dtype=gaps.dtype)
+    changes = (eye(k=2) - eye(k=1)) / right - (eye(k=1) - eye(k=0)) / left
+    bends = changes * lax.rsqrt((left + right) / 2)
     return Basis(spacing, bends, bends.T @ bends)
 
 
@@ -129,6 +130,8 @@ def solve_link(basis: Basis, sums: Float[Array, "k 5"], penalty: Array) -> Link:
     """Penalised least squares, from `normal_sums`."""
     offset = jnp.abs(jnp.arange(basis.size)[:, None] - jnp.arange(basis.size))
     lower = sum(jnp.where(offset == j, sums[:, j], 0) for j in range(4))  # Cholesky reads no more.
+    # Where few rows fall B'WB is singular, and rounding must not make it indefinite.
+    lower *= jnp.where(offset == 0, 1 + 10 * jnp.finfo(sums.dtype).eps, 1)
     root = inverse_root(lower + penalty * basis.roughness)
     inverse = root.T @ root
     coef = inverse @ sums[:, 4]
