@@ -34,14 +34,12 @@ class Scaling(NamedTuple):
     """The change of units a fit worked in: z = (x - centre) @ whitener, and y standardised."""
 
     median: Float[Array, " p"]
-    usual: Float[Array, " p"]  # Rows further than this from the median count less in searches.
-    limit: Float[Array, " p"]  # Rows further than this fade out of the fit.
+    limit: Float[Array, " p"]  # Rows further than this from the median fade out of the fit.
     centre: Float[Array, " p"]
     sd: Float[Array, " p"]
     whitener: Float[Array, "p p"]
     y_centre: Float[Array, ""]
     y_scale: Float[Array, ""]
-    reach: Float[Array, ""]  # A bound on the size of the whitened index.
 
 
 class Solution(NamedTuple):
@@ -49,6 +47,7 @@ class Solution(NamedTuple):
 
     scaling: Scaling
     direction: Float[Array, " p"]
+    reach: Float[Array, ""]  # Of the spline link's knots.
     penalty: Float[Array, ""]  # On the roughness of the spline link.
 
 

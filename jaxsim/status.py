@@ -2,6 +2,9 @@
 
 import enum
 
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
 
 class Status(enum.IntEnum):
     """The values of `fit.status`; 0 is fine. `Status(int(fit.status)).message` explains."""
@@ -27,6 +30,14 @@ class Status(enum.IntEnum):
     def message(self) -> str:
         """The cause and the remedy."""
         return _MESSAGES[self]
+
+
+def first_fault(faults: dict[Status, Array | bool]) -> Int[Array, ""]:
+    """The first status whose condition holds, or 0."""
+    status = jnp.int32(Status.OK)
+    for code, holds in reversed(faults.items()):
+        status = jnp.where(holds, jnp.int32(code), status)
+    return status
 
 
 _MESSAGES = {

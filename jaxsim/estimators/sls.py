@@ -1,34 +1,27 @@
 """Semiparametric least squares (Ichimura 1993)."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts, kernels
-from jaxsim.arrays import (
-    as_data,
-    as_positive,
-    as_vector,
-    blank_absent,
-    check_choice,
-    full_precision,
-)
-from jaxsim.estimators.criterion import losses_along
+from jaxsim.arrays import as_data, as_positive, as_vector, check_choice, full_precision
+from jaxsim.estimators.criterion import KernelProblem
 from jaxsim.estimators.sign import orient
 from jaxsim.linear.algebra import unit
-from jaxsim.linear.scaling import Sample, effective, first_fault, measure, rescale, row_shares
+from jaxsim.linear.scaling import index_sd, prepare
 from jaxsim.records import IndexFit, Solution, Spec
-from jaxsim.search.bandwidth import bandwidth_floor, cross_validate
+from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.direction import Finalists, finish, shortlist
 from jaxsim.search.minimize import minimize_jointly
 from jaxsim.search.profile import LINK_SPLINES, profile
-from jaxsim.smoothing import spline
 from jaxsim.smoothing.local import check_smoother
-from jaxsim.status import Status
+from jaxsim.smoothing.spline import make_basis
+from jaxsim.status import Status, first_fault
 
 MAX_COVARIATES = 1000
 
@@ -129,119 +122,63 @@ def _fit(
     spec: Spec,
 ) -> IndexFit:
     x, y, weights, relative, start = _no_derivative((x, y, weights, relative, start))
-    scaling, shares, tame, data_status = measure(x, y, weights)
-    sample = rescale(scaling, x, y, weights, shares.fit)
-    basis = spline.make_basis(scaling.reach, LINK_SPLINES)
+    scaling, reach, sample, tame, share, data_status = prepare(x, y, weights)
+    basis = make_basis(reach, LINK_SPLINES)
     count, kernel_sd = sample.weights.sum(), kernels.KERNELS[spec.kernel].sd
     width = None if relative is None else relative * kernel_sd
-
-    def only(direction: Array) -> Finalists:
-        return Finalists(direction[None], jnp.zeros(1, x.dtype))
+    bad_option = relative is not None and ~((relative > 0) & (relative < jnp.inf))
 
     if start is None:
-        finalists = shortlist(sample._replace(y=tame, weights=effective(_searched(sample, shares))), weights, key)
+        finalists = shortlist(tame, weights, key)
     else:
-        finalists = only(unit(lax.linalg.triangular_solve(scaling.whitener, start, left_side=True)))
+        start = unit(lax.linalg.triangular_solve(scaling.whitener, start, left_side=True))
+        finalists, bad_option = Finalists.only(start), bad_option | ~jnp.isfinite(start).all()
     found = finish(sample, basis, finalists, width, spec.max_steps)
-    best, steps, converged = found.descent.best, found.descent.steps, found.descent.converged
-    direction = best.direction
-    floor = bandwidth_floor(count, best.rss / count) / kernel_sd
+    floor = bandwidth_floor(count, found.unexplained) / kernel_sd
+    problem = KernelProblem(sample, weights, share, floor, relative, spec.kernel, spec.degree)
+    bandwidth, criterion = problem.choose_bandwidth(found.direction)
 
-    def losses(direction: Array) -> Any:
-        index = blank_absent(x - scaling.centre, weights) @ (scaling.whitener @ direction)
-        response = (y - scaling.y_centre) / scaling.y_scale
-        return losses_along(index, response, weights, shares.fit, floor, spec.kernel, spec.degree)
-
-    def fixed(direction: Array, relative: Array) -> Array:
-        return relative * charts.size(direction, "standard", sample.z, sample.weights)
-
-    def choose_bandwidth(direction: Array) -> tuple[Array, Array]:
-        if relative is None:
-            return cross_validate(losses(direction), floor)
-        return fixed(direction, relative), losses(direction)(fixed(direction, relative))[1]
-
-    bandwidth, criterion = choose_bandwidth(direction)
     if not spec.refine or spec.optimizer is not None:
-        spread = profile(sample, basis, direction, best.penalty).root * jnp.sqrt(criterion)
         direction, bandwidth, minimum = minimize_jointly(
-            lambda b, h: losses(b)(h if relative is None else fixed(b, relative))[0],
-            direction,
-            spread,
+            problem.loss,
+            found.direction,
+            profile(sample, basis, found.direction, found.penalty).root * jnp.sqrt(criterion),
             bandwidth,
             floor if relative is None else None,
             count,
             spec.optimizer,
             spec.max_steps,
         )
-        steps, converged = minimum.steps, minimum.converged
         if spec.refine:
-            descent = finish(sample, basis, only(direction), width, spec.max_steps).descent
-            best, steps, converged = descent.best, descent.steps, descent.converged
-            direction = best.direction
-            bandwidth, criterion = choose_bandwidth(direction)
+            again = finish(sample, basis, Finalists.only(direction), width, spec.max_steps)
+            found = again._replace(disagree=found.disagree)
+            bandwidth, criterion = problem.choose_bandwidth(found.direction)
         else:
-            bandwidth = bandwidth if relative is None else fixed(direction, relative)
-            criterion = losses(direction)(bandwidth)[1]
+            found = found._replace(
+                direction=direction, steps=minimum.steps, converged=minimum.converged
+            )
+            bandwidth, criterion = problem.evaluate(direction, bandwidth)
 
-    direction = orient(direction, sample, scaling)
+    direction = orient(found.direction, sample, scaling)
     coef = scaling.whitener @ direction
-    size = _size(direction, spec.chart, sample, scaling)
-    options_fine = (start is None or jnp.isfinite(finalists.directions).all()) & (
-        relative is None or (relative > 0) & (relative < jnp.inf)
-    )
-    status = first_fault(
-        {
-            Status.BAD_OPTION: jnp.logical_not(options_fine),
-            Status.NONFINITE: ~jnp.isfinite(best.rss + bandwidth + criterion),
-            Status.NOT_CONVERGED: ~converged,
-            Status.NO_SIGNAL: found.no_signal,
-            Status.STARTS_DISAGREE: found.disagree,
-        }
-    )
-    status = jnp.where(data_status > 0, data_status, status)
-    blank = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(x.dtype)
+    size = index_sd(sample, direction) if spec.chart == "standard" else charts.size(coef, spec.chart)
+    faults = {
+        Status.BAD_OPTION: bad_option,
+        Status.NONFINITE: ~jnp.isfinite(found.unexplained + bandwidth + criterion),
+        Status.NOT_CONVERGED: ~found.converged,
+        Status.NO_SIGNAL: found.no_signal,
+        Status.STARTS_DISAGREE: found.disagree,
+    }
+    status = jnp.where(data_status > 0, data_status, first_fault(faults))
+    size = jnp.where(status >= Status.NONFINITE, jnp.nan, size)
     return IndexFit(
-        coef=blank * coef / size,
-        bandwidth=blank * bandwidth / jnp.abs(size),
-        criterion=blank * criterion * scaling.y_scale**2,
+        coef=coef / size,
+        bandwidth=bandwidth / jnp.abs(size),
+        criterion=jnp.where(jnp.isnan(size), size, criterion * scaling.y_scale**2),
         status=status,
-        steps=steps,
-        outliers=jnp.sum(blank_absent(shares.fit < 1, weights), dtype=jnp.int32),
+        steps=found.steps,
+        outliers=jnp.sum(share < 1, dtype=jnp.int32),
         weights=weights,
-        solution=Solution(scaling, blank * direction, best.penalty),
+        solution=Solution(scaling, jnp.sign(size) * direction, reach, found.penalty),
         spec=spec,
     )
-
-
-def _searched(sample, shares):
-    return jnp.where(shares.fit > 0, sample.weights * shares.search / shares.fit, 0)
-
-
-def _size(direction, chart, sample, scaling):
-    if chart == "standard":
-        return charts.size(direction, chart, sample.z, sample.weights)
-    return charts.size(scaling.whitener @ direction, chart)
-
-
-@partial(jax.jit, static_argnums=3)
-@full_precision
-def influence(fit: IndexFit, x: Array, y: Array, chart: str, mode=1.0) -> Float[Array, "n p"]:
-    scaling, direction, penalty = fit.solution
-    share = row_shares(x, scaling.median, scaling.usual, scaling.limit).fit
-    sample = z, y, w = rescale(scaling, x, y, fit.weights, share)
-    basis = spline.make_basis(scaling.reach, LINK_SPLINES)
-    at = profile(sample, basis, direction, penalty, damping=0.0)
-    place, link = spline.locate(basis, z @ direction), at.link
-    centred = place.evaluate(link.coef, 1)[:, None] * z - place.evaluate(link.root.T @ at.centring)
-    scores = centred @ (at.root - jnp.outer(at.root @ direction, direction)).T
-    inverse = link.root.T @ link.root
-    splines = place.splines()
-    own = sum(
-        (2 - (i == j)) * splines[:, i] * splines[:, j] * jnp.diag(inverse, j - i)[i:][place.cell]
-        for j in range(4)
-        for i in range(j + 1)
-    )
-    leverage = w * (own + jnp.sum(scores**2, axis=1))
-    residual = (y - place.evaluate(link.coef)) / jnp.maximum(1 - leverage, 0.1) ** mode
-    jacobian = jax.jacfwd(lambda b: scaling.whitener @ b / _size(b, chart, sample, scaling))(direction)
-    return (scores * (w * residual)[:, None]) @ (at.root @ jacobian.T)

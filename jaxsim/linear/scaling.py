@@ -6,15 +6,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxsim import charts
 from jaxsim.arrays import blank_absent, sortable
 from jaxsim.linear.algebra import gram, inverse_root
-from jaxsim.linear.subsample import subsample
+from jaxsim.linear.subsample import search_rows, subsample
 from jaxsim.loops import sum_blocks
 from jaxsim.records import Scaling
-from jaxsim.status import Status
+from jaxsim.status import Status, first_fault
 
 _USUAL = 6.0  # Median deviations: 4 sd of a normal column.
-_LIMIT = 6.0  # Times the 97.5% point of the deviations: 13 sd of a normal column.
+_LIMIT = 10.0  # Times the 97.5% point of the deviations: 22 sd of a normal column.
 _REACH = 12.0  # No row with usual covariates has an index further out, in sd.
 
 
@@ -26,78 +27,87 @@ class Sample(NamedTuple):
     weights: Float[Array, " n"]
 
 
-class Shares(NamedTuple):
-    """How much each row counts, from 0 to 1, judged by its most extreme covariate."""
+class Prepared(NamedTuple):
+    """A sample made ready for fitting."""
 
-    search: Float[Array, " n"]  # In whitening and starts: less beyond `Scaling.usual`.
-    fit: Float[Array, " n"]  # In the estimate: less beyond `Scaling.limit`, 0 at twice that.
+    scaling: Scaling
+    reach: Float[Array, ""]  # A bound on the size of the whitened index.
+    sample: Sample  # Rows with wild covariates fade out.
+    tame: Sample  # For finding starts: unusual rows count less, and y's tails are drawn in.
+    share: Float[Array, " n"]  # What is left of each row's weight in `sample`.
+    status: Int[Array, ""]
 
 
-def measure(x: Array, y: Array, weights: Array | None) -> tuple[Scaling, Shares, Int[Array, ""]]:
-    """Choose the units to work in, and give the status of the data."""
+def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
+    """Choose the units to work in, convert the data, and say whether they can be fitted."""
     n, p = x.shape
-    rows, taken = subsample(x.shape, weights)
-    x, y = blank_absent(x, weights), blank_absent(y, weights)
-    origin, usual, limit = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
-    shares = row_shares(x, origin[:p], usual[:p], limit[:p])
-    given = jnp.ones_like(y) if weights is None else weights / weights.max()
-    w = given * shares.search
+    rows, taken = subsample(n, search_rows(p), weights)
+    median, usual, limit = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
+    share = _share(x, weights, median[:p], limit[:p])
+    unusual = jnp.maximum(_farthest(x, weights, median[:p], usual[:p]), 1)
+    w = _weights(weights, share / unusual**2)
 
     def moments(w: Array, x: Array, y: Array) -> Array:
         # Measured from the median, a constant column is exactly 0 and little cancels.
-        columns = blank_absent(jnp.column_stack([x, y]) - origin, w)
+        columns = blank_absent(jnp.column_stack([x, y]) - median, w)
         return gram(jnp.pad(columns, ((0, 0), (0, 1)), constant_values=1), w)
 
     sums = sum_blocks(moments, w, x, y)
-    mean = sums[-1, :-1] / sums[-1, -1]
-    covariance = sums[:-1, :-1] / sums[-1, -1] - jnp.outer(mean, mean)
+    total = sums[-1, -1]
+    mean = sums[-1, :-1] / total
+    covariance = sums[:-1, :-1] / total - jnp.outer(mean, mean)
     sd = jnp.sqrt(jnp.diag(covariance))
     root = inverse_root((covariance / sd / sd[:, None])[:p, :p])
-    centre, whitener = origin + mean, (root / sd[:p]).T
+    centre = median + mean
+    scaling = Scaling(median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p])
+    sample = rescale(scaling, x, y, weights)
 
-    norms = jnp.linalg.norm(blank_absent(x - centre[:p], w) @ whitener, axis=1)
-    reach = jnp.max(jnp.minimum(norms, _REACH * lax.rsqrt(shares.search)))
-    scaling = Scaling(origin[:p], usual[:p], limit[:p], centre[:p], sd[:p], whitener, centre[p], sd[p], reach)
-    tame = jnp.arcsinh((y - origin[p]) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
-    tame -= w @ tame / w.sum()
-    tame *= lax.rsqrt(w @ tame**2 / w.sum())
+    tame = jnp.arcsinh(blank_absent(y - median[p], w) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
+    tame -= w @ tame / total
+    tame *= lax.rsqrt(w @ tame**2 / total)
+    norms = jnp.minimum(jnp.linalg.norm(sample.z, axis=1), _REACH * unusual)
 
     eps = jnp.finfo(x.dtype).eps
     faults = {
         Status.BAD_WEIGHTS: weights is not None and ~jnp.all((weights >= 0) & (weights < jnp.inf)),
         Status.TOO_FEW_ROWS: (n if weights is None else jnp.sum(weights > 0)) <= p + 2,
-        Status.NONFINITE: ~jnp.isfinite(jnp.sum(0 * x) + jnp.sum(0 * y) + jnp.sum(0 * sums)),
-        Status.LOW_PRECISION: jnp.any(eps * jnp.abs(origin) > 0.01 * jnp.where(sd > 0, sd, 1)),
+        Status.NONFINITE: ~jnp.all(jnp.isfinite(sums)),
+        Status.LOW_PRECISION: jnp.any(eps * jnp.abs(median) > 0.01 * jnp.where(sd > 0, sd, 1)),
         Status.CONSTANT_RESPONSE: ~(sd[p] > 0),
         # A diagonal entry of the root is 1/√(1 - R²) of that column on the ones before it.
         Status.COLLINEAR: ~jnp.all(jnp.diag(root) ** 2 < eps**-0.75),
     }
-    return scaling, shares, tame, first_fault(faults)
+    reach = jnp.max(blank_absent(norms, w))
+    return Prepared(scaling, reach, sample, Sample(sample.z, tame, w), share, first_fault(faults))
 
 
-def first_fault(faults: dict[Status, Array | bool]) -> Int[Array, ""]:
-    """The first status whose condition holds, or 0."""
-    status = jnp.int32(Status.OK)
-    for code, holds in reversed(faults.items()):
-        status = jnp.where(holds, jnp.int32(code), status)
-    return status
-
-
-def row_shares(x: Array, median: Array, usual: Array, limit: Array) -> Shares:
-    """See `Shares`."""
-    deviation = jnp.abs(x - median)
-    fit = jnp.clip(2 - jnp.max(deviation / limit, axis=1), 0, 1) ** 2
-    return Shares(fit / jnp.maximum(jnp.max(deviation / usual, axis=1), 1) ** 2, fit)
-
-
-def rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None, share: Array) -> Sample:
-    """The data in the units of `scaling`, each row's weight times its share."""
-    w = share if weights is None else blank_absent(share * weights / weights.max(), weights)
+def rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None) -> Sample:
+    """The data in the units of `scaling`."""
     return Sample(
-        blank_absent(x - scaling.centre, w) @ scaling.whitener,
-        blank_absent(y - scaling.y_centre, w) / scaling.y_scale,
-        effective(w),
+        blank_absent(x - scaling.centre, weights) @ scaling.whitener,
+        blank_absent(y - scaling.y_centre, weights) / scaling.y_scale,
+        _weights(weights, _share(x, weights, scaling.median, scaling.limit)),
     )
+
+
+def index_sd(sample: Sample, direction: Array) -> Array:
+    """The standard deviation of the whitened index."""
+    return charts.size(direction, "standard", sample.z, sample.weights)
+
+
+def _farthest(x: Array, weights: Array | None, median: Array, unit: Array) -> Array:
+    """Each row's largest deviation from the median, in each column's unit."""
+    return blank_absent(jnp.max(jnp.abs(x - median) / unit, axis=1), weights)
+
+
+def _share(x: Array, weights: Array | None, median: Array, limit: Array) -> Array:
+    """1 within the limit and 0 beyond twice that; NaN if a value is not finite."""
+    farthest = _farthest(x, weights, median, limit)
+    return jnp.where(farthest < jnp.inf, jnp.clip(2 - farthest, 0, 1) ** 2, jnp.nan)
+
+
+def _weights(weights: Array | None, share: Array) -> Array:
+    return effective(share if weights is None else share * weights / weights.max())
 
 
 def effective(weights: Array) -> Array:
@@ -106,7 +116,7 @@ def effective(weights: Array) -> Array:
 
 
 def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array]:
-    """Each column's median, and the two distances from it that `Scaling` describes."""
+    """Each column's median, and the distances from it at which a value is unusual, and wild."""
     count = jnp.sum(taken, dtype=jnp.int32)
     integer = jnp.int64 if x.dtype == jnp.float64 else jnp.int32
 

@@ -5,16 +5,19 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 
-def subsample(shape: tuple[int, ...], weights: Array | None) -> tuple[
-    Int[Array, " m"] | slice, Bool[Array, " m"]
-]:
-    """Rows to take from an array of this shape, and which of those are present.
+def search_rows(p: int) -> int:
+    """How many rows are enough to find starts among p covariates."""
+    return max(1024, 20 * p)
+
+
+def subsample(
+    n: int, m: int, weights: Array | None
+) -> tuple[Int[Array, " m"] | slice, Bool[Array, " m"]]:
+    """At most m of n rows, and which of those are present.
 
     One row comes from each of m equal stretches of the present rows, so sorted data are
     covered, and rows of weight 0 change nothing wherever they stand.
     """
-    n, p = shape
-    m = max(1024, 20 * p)
     if n <= m:
         return slice(None), jnp.ones(n, bool) if weights is None else weights != 0
     ranks = None if weights is None else jnp.cumsum(weights != 0, dtype=jnp.int32)

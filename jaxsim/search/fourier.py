@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 from jaxsim.linear.algebra import unit
 from jaxsim.linear.scaling import Sample
 
-_CLIMBERS = 128
-_CLIMBS = 8
-_LOWEST, _HIGHEST = 1.5, 5.5
+_CLIMBERS = 192
+_CLIMBS = 7
+_LOWEST, _HIGHEST = 1.5, 6.0
 
 
 def random_frequencies(key: Array | None, rounds: int, p: int) -> Float[Array, "rounds c p"]:
@@ -30,7 +30,7 @@ def random_frequencies(key: Array | None, rounds: int, p: int) -> Float[Array, "
 
 def fourier_directions(sample: Sample, frequencies: Array, keep: int) -> Float[Array, "keep p"]:
     """Climb the periodogram from each frequency, and return the highest peaks' directions."""
-    z = sample.z.astype(jnp.float32)  # These are only starts.
+    z = jnp.clip(sample.z, -1e4, 1e4).astype(jnp.float32)  # These are only starts.
     signal = (sample.weights * sample.y).astype(jnp.float32)
     columns = jnp.pad(z, ((0, 0), (1, 0)), constant_values=1) * signal[:, None]
     turns = z.T / (2 * np.pi)

@@ -20,7 +20,6 @@ class Point(NamedTuple):
 
     direction: Float[Array, " p"]
     step: Float[Array, " p"]  # The next to try.
-    root: Float[Array, "p p"]  # See `Profile.root`.
     gain: Float[Array, ""]  # The fall in the loss that `step` predicts.
     rss: Float[Array, ""]
     rough: Float[Array, ""]
@@ -45,8 +44,7 @@ class Descent(NamedTuple):
 def begin(direction: Array, penalty: Array) -> Descent:
     """The state before any step."""
     zero, no = jnp.zeros_like(penalty), jnp.zeros((), bool)
-    root = jnp.zeros((direction.size, direction.size), direction.dtype)
-    point = Point(direction, 0 * direction, root, zero, zero + jnp.inf, zero, penalty, zero)
+    point = Point(direction, 0 * direction, zero, zero + jnp.inf, zero, penalty, zero)
     return Descent(point, jnp.int32(0), no, no)
 
 
@@ -84,7 +82,7 @@ def descend(
         usable = jnp.isfinite(half @ half)  # If not, come back here with Gauss-Newton.
         move *= jnp.minimum(_LONGEST_STEP * lax.rsqrt(move @ move + eps**2), 1)
         move, gain = jnp.where(usable, move, 0), jnp.where(usable, half @ half, jnp.inf)
-        new = Point(trial, move, at.root, gain, at.rss, link.rough, link.penalty, link.freedom)
+        new = Point(trial, move, gain, at.rss, link.rough, link.penalty, link.freedom)
 
         # Both are judged under the new penalty, so that a short enough step always passes.
         bar = old._replace(penalty=new.penalty).loss

@@ -63,6 +63,16 @@ class Place(NamedTuple):
         ]
         return terms[0] + terms[1] + terms[2] + terms[3]
 
+    def quadratic(self, matrix: Float[Array, "k k"]) -> Float[Array, " n"]:
+        """b'·matrix·b for each row's vector b of B-splines; `matrix` is symmetric."""
+        corner = np.arange(matrix.shape[0] - 3)[:, None, None]
+        blocks = matrix[corner + np.arange(4)[:, None], corner + np.arange(4)]
+        # Within a cell it is a polynomial of degree 6 in the fraction.
+        powers = np.add.outer(range(4), range(4))[..., None] == np.arange(7)
+        table = np.einsum("ai,bj,abk->ijk", _CUBICS, _CUBICS, powers).astype(matrix.dtype)
+        rows = jnp.tensordot(blocks, table)[self.cell]
+        return sum(rows[:, k] * self.fraction**k for k in range(7))  # type: ignore[return-value]
+
 
 class Link(NamedTuple):
     """A fitted spline."""
