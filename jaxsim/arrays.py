@@ -13,7 +13,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-
 def full_precision(function: Callable[P, T]) -> Callable[P, T]:
     """Keep GPUs from rounding the function's float32 matrix products to fewer bits."""
 

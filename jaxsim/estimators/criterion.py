@@ -86,7 +86,13 @@ class KernelProblem(NamedTuple):
         shrink = (taken.sum(dtype=y.dtype) / present) ** 0.2
         weights = None if self.weights is None else self.weights[rows] * taken
         losses_fn = _losses_along(
-            z[rows] @ direction, y[rows], weights, self.share[rows], self.floor, self.kernel, self.degree
+            z[rows] @ direction,
+            y[rows],
+            weights,
+            self.share[rows],
+            self.floor,
+            self.kernel,
+            self.degree,
         )
         return self.evaluate(direction, shrink * cross_validate(losses_fn, self.floor / shrink)[0])
 
@@ -95,7 +101,9 @@ class KernelProblem(NamedTuple):
 
     def _along(self, direction: Array) -> Callable[[Array], tuple[Array, Array]]:
         z, y, _ = self.sample
-        return _losses_along(z @ direction, y, self.weights, self.share, self.floor, self.kernel, self.degree)
+        return _losses_along(
+            z @ direction, y, self.weights, self.share, self.floor, self.kernel, self.degree
+        )
 
 
 def _losses_along(

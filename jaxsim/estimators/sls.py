@@ -161,7 +161,9 @@ def _fit(
 
     direction = orient(found.direction, sample, scaling)
     coef = scaling.whitener @ direction
-    size = index_sd(sample, direction) if spec.chart == "standard" else charts.size(coef, spec.chart)
+    size = (
+        index_sd(sample, direction) if spec.chart == "standard" else charts.size(coef, spec.chart)
+    )
     faults = {
         Status.BAD_OPTION: bad_option,
         Status.NONFINITE: ~jnp.isfinite(found.unexplained + bandwidth + criterion),

@@ -8,8 +8,9 @@ from jaxsim.records import IndexFit
 from jaxsim.search.profile import LINK_SPLINES, profile
 from jaxsim.smoothing.spline import locate, make_basis
 
-import os
-MODE=float(os.environ.get('MODE',1))
+# Noise in ĝ' overstates M, so the pilot link is smoothed over 1.5 times the fit's width.
+_PILOT_PENALTY = 1.5**4
+
 
 def sls_influence(
     fit: IndexFit, x: Array, y: Array
@@ -23,7 +24,7 @@ def sls_influence(
     scaling, direction, reach, penalty = fit.solution
     sample = z, y, w = rescale(scaling, x, y, fit.weights)
     basis = make_basis(reach, LINK_SPLINES)
-    at = profile(sample, basis, direction, penalty, damping=0.0)
+    at = profile(sample, basis, direction, _PILOT_PENALTY * penalty, damping=0.0)
     index, link = z @ direction, at.link
     place = locate(basis, index)
 
@@ -31,7 +32,7 @@ def sls_influence(
     smoothed = place.evaluate(link.root.T @ at.centring)
     scores = (place.evaluate(link.coef, 1)[:, None] * z - smoothed) @ root.T
     leverage = w * (place.quadratic(link.root.T @ link.root) + jnp.sum(scores**2, axis=1))
-    residual = (y - place.evaluate(link.coef)) / jnp.maximum(1 - leverage, 0.1) ** MODE
+    residual = (y - place.evaluate(link.coef)) / jnp.maximum(1 - leverage, 0.1)
     if not fit.spec.refine:
         # The criterion's minimiser scatters about the spline's, which adds to its variance.
         distance = jnp.sum((root @ at.descent) ** 2) / jnp.sum((scores.T * (w * residual)) ** 2)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
@@ -19,6 +20,7 @@ class Uncertainty(NamedTuple):
 
     covariance: Float[Array, "p p"]
     z_values: Float[Array, " p"]
+    p_values: Float[Array, " p"]
 
 
 def influence(
@@ -49,7 +51,7 @@ def uncertainty(fit: IndexFit, x: Array, y: Array, chart: str) -> Uncertainty:
     standard, jacobian = rows.T @ rows, _from_standard(coef, chart)
     charted = jacobian @ standard @ jacobian.T
     z_values = coef / jnp.sqrt(jnp.diag(standard)) if coef.size > 1 else coef * jnp.nan
-    return Uncertainty((charted + charted.T) / 2, z_values)
+    return Uncertainty((charted + charted.T) / 2, z_values, lax.erfc(jnp.abs(z_values) / 2**0.5))
 
 
 @partial(jax.jit, static_argnums=3)

@@ -12,7 +12,10 @@ from jaxsim.records import Scaling
 def linear_criterion(scaling: Scaling, x: Array, y: Array, weights: Array) -> Array:
     """The mean squared leave-one-out error of weighted least squares with an intercept."""
     z = blank_absent(x - scaling.centre, weights) @ scaling.whitener
-    z, y = jnp.pad(z, ((0, 0), (1, 0)), constant_values=1), blank_absent(y - scaling.y_centre, weights)
+    z, y = (
+        jnp.pad(z, ((0, 0), (1, 0)), constant_values=1),
+        blank_absent(y - scaling.y_centre, weights),
+    )
     q = z @ inverse_root(gram(z, weights)).T
     kept = 1 - weights * jnp.sum(q**2, axis=1)
     # A row that alone decides a coefficient has no leave-one-out prediction.

@@ -59,7 +59,9 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     sd = jnp.sqrt(jnp.diag(covariance))
     root = inverse_root((covariance / sd / sd[:, None])[:p, :p])
     centre = median + mean
-    scaling = Scaling(median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p])
+    scaling = Scaling(
+        median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p]
+    )
     sample = rescale(scaling, x, y, weights)
 
     tame = jnp.arcsinh(blank_absent(y - median[p], w) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
@@ -122,7 +124,9 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array]:
 
     def ordered(columns: Array) -> Array:
         bits = lax.bitcast_convert_type(jnp.where(taken, columns, jnp.inf), integer)
-        return lax.bitcast_convert_type(sortable(lax.sort(sortable(bits), is_stable=False)), x.dtype)
+        return lax.bitcast_convert_type(
+            sortable(lax.sort(sortable(bits), is_stable=False)), x.dtype
+        )
 
     values = ordered(x.T)
     median = values[:, (count - 1) // 2] / 2 + values[:, count // 2] / 2

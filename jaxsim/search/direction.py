@@ -100,7 +100,9 @@ def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalis
             done > 0, lambda _: fourier_directions(residual, frequencies[done - 1], 3), moments
         )
         found, scores = lax.map(polish, starts)
-        return _Pool(done + 1, pool.directions.at[done].set(found), pool.scores.at[done].set(scores))
+        return _Pool(
+            done + 1, pool.directions.at[done].set(found), pool.scores.at[done].set(scores)
+        )
 
     blank = jnp.full((1 + _FOURIER_ROUNDS, 3), jnp.inf, null.dtype)
     pool = _Pool(jnp.int32(0), jnp.zeros((*blank.shape, p), null.dtype), blank)
@@ -150,7 +152,9 @@ def finish(
         return _Race(race.finished + 1, rank, leader, score, jnp.minimum(race.rival_score, loser))
 
     never = jnp.full_like(count, jnp.inf)
-    first = _Race(jnp.int32(0), finalists.rank, begin(finalists.directions[0], penalty), never, never)
+    first = _Race(
+        jnp.int32(0), finalists.rank, begin(finalists.directions[0], penalty), never, never
+    )
     race = lax.while_loop(worth_another, run_next, first)
     best, converged = race.leader.best, race.leader.converged
     return Found(

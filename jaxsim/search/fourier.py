@@ -45,7 +45,9 @@ def fourier_directions(sample: Sample, frequencies: Array, keep: int) -> Float[A
         length = jnp.sqrt(jnp.sum(step**2, axis=1, keepdims=True))
         return k + step / jnp.maximum(length, 1), power
 
-    peaks, power = lax.fori_loop(0, _CLIMBS, climb, (frequencies, jnp.zeros_like(frequencies[:, 0])))
+    peaks, power = lax.fori_loop(
+        0, _CLIMBS, climb, (frequencies, jnp.zeros_like(frequencies[:, 0]))
+    )
     return unit(peaks[lax.top_k(power, keep)[1]].astype(sample.z.dtype))
 
 

@@ -119,7 +119,9 @@ def accumulate(basis: Basis, place: Place, rows: Float[Array, "n 4 m"]) -> Float
 def scatter_rows(cell: Array, rows: Array, *, size: int) -> Array:
     """`accumulate` as one pass of additions."""
     layout = lax.ScatterDimensionNumbers((1, 2), (), (0,))
-    return lax.scatter_add(jnp.zeros((size, rows.shape[2]), rows.dtype), cell[:, None], rows, layout)
+    return lax.scatter_add(
+        jnp.zeros((size, rows.shape[2]), rows.dtype), cell[:, None], rows, layout
+    )
 
 
 def multiply_rows(cell: Array, rows: Array, *, size: int) -> Array:

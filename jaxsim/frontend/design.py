@@ -1,0 +1,196 @@
+"""From a formula and a frame to arrays, and the same encoding again for new rows."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+
+from jaxsim.estimators.sls import MAX_COVARIATES
+from jaxsim.frontend import columns
+from jaxsim.frontend.errors import DataError, listing
+from jaxsim.frontend.formula import FUNCTIONS, parse
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Design:
+    """The rows that will be fitted, and how they were encoded."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    index: pd.Index
+    names: list[str]
+    response: str
+    coding: str | None  # Which label of a two-valued response is 1.
+    missing: dict[str, int]  # Missing values by column.
+    dropped: int  # Rows with any.
+    weightless: int
+    levels: dict[str, pd.Index | None]  # For each column read; None for numbers.
+    model_spec: Any
+
+    def encode(self, data: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+        """The covariates of new rows that are complete, a mask of those, and all labels."""
+        data = as_frame(data)
+        frame = pd.DataFrame(
+            {
+                name: _like_training(columns.find(data, name), levels).array
+                for name, levels in self.levels.items()
+            },
+            index=data.index,
+        )
+        complete = frame.notna().all(axis=1).to_numpy()
+        if not complete.any():
+            return self.x[:0], complete, data.index
+        frame = frame[complete]
+        return _covariates(_materialise(self.model_spec, frame), frame.index), complete, data.index
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Accept a frame, or a mapping from names to columns."""
+    if isinstance(data, dict):
+        return pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"The data must be a pandas DataFrame or a dict of columns, not {type(data).__name__}. "
+            "For arrays, call jaxsim.sls(x, y)."
+        )
+    return data
+
+
+def build_design(formula: str, data: Any, weights: Any) -> Design:
+    """Drop incomplete and weightless rows, then evaluate the formula on the rest."""
+    data = as_frame(data)
+    named = weights if isinstance(weights, str) else None
+    parsed = parse(formula, [str(label) for label in data.columns if label != named])
+    frame = pd.DataFrame(
+        {
+            name: columns.clean(columns.find(data, name), is_factor=name in parsed.factors).array
+            for name in dict.fromkeys(parsed.response + parsed.covariates)
+        },
+        index=data.index,
+    )
+    absent = {str(name): frame[name].isna().to_numpy() for name in frame}
+    w = np.ones(len(data)) if weights is None else _weights(weights, data)
+    absent[named or "weights"] = np.isnan(w) | absent.get(named or "weights", False)
+    incomplete = np.any(list(absent.values()), axis=0) & (w != 0)
+    missing = {name: n for name, mask in absent.items() if (n := int(np.sum(mask & incomplete)))}
+    keep = ~incomplete & (w != 0)
+    if not keep.any():
+        raise DataError(
+            f"None of the {len(data)} rows is complete with a weight above 0. "
+            f"Missing values by column: {missing or 'none'}."
+        )
+
+    frame = frame if keep.all() else frame[keep]
+    levels: dict[str, pd.Index | None] = dict.fromkeys(parsed.covariates)
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].cat.remove_unused_categories()
+        if name in levels:
+            levels[str(name)] = _checked_levels(frame[name])
+    matrices = _materialise(parsed.formula, frame)
+    x = _covariates(matrices.rhs, frame.index)
+    response = str(parsed.formula.lhs[0])
+    y, coding = _response(matrices.lhs, response, frame.index)
+    return Design(
+        x=x,
+        y=y,
+        weights=None if weights is None else w[keep],
+        index=frame.index,
+        names=list(matrices.rhs.model_spec.column_names[1:]),
+        response=response,
+        coding=coding,
+        missing=missing,
+        dropped=int(incomplete.sum()),
+        weightless=int(np.sum(w == 0)),
+        levels=levels,
+        model_spec=matrices.rhs.model_spec,
+    )
+
+
+def _weights(weights: Any, data: pd.DataFrame) -> np.ndarray:
+    if isinstance(weights, str):
+        column = columns.find(data, weights)
+    elif np.shape(weights) != (len(data),):
+        raise DataError(
+            f"`weights` must name a column or have one value for each of the {len(data)} rows, "
+            f"but has shape {np.shape(weights)}."
+        )
+    elif not isinstance(weights, pd.Series) or weights.index.equals(data.index):
+        column = pd.Series(np.asarray(weights), index=data.index, name="weights")
+    elif weights.index.is_unique and data.index.isin(weights.index).all():
+        column = weights.reindex(data.index).rename("weights")
+    else:
+        raise DataError("The index of `weights` is not the data's. Pass weights.to_numpy().")
+    values = columns.as_numbers(column).to_numpy()
+    if (bad := (values < 0) | np.isinf(values)).any():
+        raise DataError(
+            f"Weights must be finite and 0 or more, but {columns.where(data.index, bad.argmax())} "
+            f"has {values[bad.argmax()]}."
+        )
+    return values
+
+
+def _checked_levels(column: pd.Series) -> pd.Index:
+    levels = column.cat.categories
+    if len(levels) == 1:
+        raise DataError(f"Column {column.name!r} is constant ({listing(levels)}). Drop it.")
+    if len(levels) > MAX_COVARIATES:
+        raise DataError(
+            f"Column {column.name!r} has {len(levels)} levels, and the limit is "
+            f"{MAX_COVARIATES} covariates. Merge levels."
+        )
+    return levels
+
+
+def _like_training(column: pd.Series, levels: pd.Index | None) -> pd.Series:
+    if levels is None:
+        return columns.as_numbers(column)
+    labels = columns.as_labels(column).cat.remove_unused_categories()
+    if len(unseen := labels.cat.categories.difference(levels, sort=False)):
+        raise DataError(
+            f"Column {column.name!r} has the level {listing(unseen)}, which the fit never saw. "
+            f"It knows {listing(levels)}."
+        )
+    return labels.cat.set_categories(levels)
+
+
+def _materialise(spec: Any, frame: pd.DataFrame) -> Any:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("error", DataMismatchWarning)  # Else a new level is the baseline.
+        try:
+            return spec.get_model_matrix(
+                frame.reset_index(drop=True), context=FUNCTIONS, na_action="ignore", output="numpy"
+            )
+        except (FormulaicError, DataMismatchWarning, TypeError, ValueError) as error:
+            raise DataError(f"The formula cannot be evaluated on these data. {error}") from error
+
+
+def _covariates(matrix: Any, index: pd.Index) -> np.ndarray:
+    return _finite(matrix, index)[:, 1:]  # The first column is the intercept.
+
+
+def _response(matrix: Any, name: str, index: pd.Index) -> tuple[np.ndarray, str | None]:
+    values = _finite(matrix, index)
+    labels = next(iter(matrix.model_spec.encoder_state.values()))[1].get("categories")
+    if labels is not None and len(labels) <= 2:
+        return values[:, -1], f"{str(labels[-1])!r} is 1 and {str(labels[0])!r} is 0"
+    if values.shape[1] > 1:
+        raise DataError(
+            f"The response {name!r} must be one number or two labels, but holds "
+            f"{listing(labels or matrix.model_spec.column_names)}."
+        )
+    return values[:, 0], None
+
+
+def _finite(matrix: Any, index: pd.Index) -> np.ndarray:
+    values = np.asarray(matrix, dtype=float)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise DataError(
+            f"{matrix.model_spec.column_names[column]!r} is {values[row, column]} in "
+            f"{columns.where(index, row)}. Drop such rows, or use a term that is finite on them."
+        )
+    return values

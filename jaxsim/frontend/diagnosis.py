@@ -1,0 +1,81 @@
+"""Turn what is wrong with a design or a fit into messages that name columns."""
+
+import numpy as np
+
+from jaxsim.estimators.sls import MAX_COVARIATES
+from jaxsim.frontend.analysis import Analysis
+from jaxsim.frontend.design import Design
+from jaxsim.frontend.errors import DataError, listing
+from jaxsim.status import Status
+
+_DISCRETE = 10  # Distinct values, at most.
+_CLEARLY_NONZERO = 3.0  # A z statistic.
+
+
+def check_design(design: Design) -> None:
+    """Refuse what plainly cannot be fitted, before anything is compiled."""
+    n, p = design.x.shape
+    if p > MAX_COVARIATES:
+        raise DataError(
+            f"The formula makes {p} covariates, and the limit is {MAX_COVARIATES}. Use fewer terms."
+        )
+    if n <= p + 2:
+        raise DataError(
+            f"{n} complete rows are too few for {listing(design.names)}. "
+            + Status.TOO_FEW_ROWS.message
+        )
+    if np.ptp(design.y) == 0:
+        raise DataError(
+            f"The response {design.response!r} is constant: there is nothing to explain."
+        )
+    if (constant := (design.x == design.x[0]).all(axis=0)).any():
+        raise DataError(
+            f"{listing(np.array(design.names)[constant])}: a constant column has no coefficient, "
+            "as the link absorbs any shift of the index. Drop it; no intercept is needed."
+        )
+
+
+def check_status(design: Design, status: Status) -> None:
+    """Raise if the fit holds no estimate."""
+    if status == Status.COLLINEAR:
+        raise DataError(
+            f"{listing(_collinear(design))} are collinear, so their coefficients cannot be "
+            "told apart. Drop one of them."
+        )
+    if not status.has_estimate:
+        raise DataError(status.message)
+
+
+def concerns(design: Design, analysis: Analysis) -> list[str]:
+    """What to warn about."""
+    fit, names, z = analysis.fit, design.names, np.abs(analysis.uncertainty.z_values)
+    found = [Status(int(fit.status)).message] if fit.status else []
+    if len(names) > 1 and all(_is_discrete(column) for column in design.x.T):
+        found.append(
+            f"No covariate is continuous: each of {listing(names)} has at most {_DISCRETE} "
+            "values. A range of directions may then fit equally well."
+        )
+    if fit.spec.chart == "first" and z[0] < _CLEARLY_NONZERO:
+        remedy = f"Put {names[z.argmax()]!r} first, or use" if z.argmax() else "Use"
+        found.append(
+            f"The chart divides by the coefficient of {names[0]!r}, which is not clearly "
+            f"different from 0, so the others are unstable. {remedy} the standard chart."
+        )
+    if fit.outliers:
+        wild = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
+        found.append(
+            f"Rows with a wild value of {listing(np.array(names)[wild])} counted less, or not at "
+            f"all, in the coefficients ({fit.outliers} of {len(design.y)}). Check those values, "
+            "or transform the column, say by a logarithm."
+        )
+    return found
+
+
+def _is_discrete(column: np.ndarray) -> bool:
+    return all(np.unique(part).size <= _DISCRETE for part in (column[:500], column))
+
+
+def _collinear(design: Design) -> list[str]:
+    """The columns in the most nearly exact linear relation."""
+    vector = np.abs(np.linalg.eigh(np.corrcoef(design.x.T).reshape(len(design.names), -1))[1][:, 0])
+    return [name for name, v in zip(design.names, vector, strict=True) if v > 1e-4 * vector.max()]

@@ -1,0 +1,99 @@
+"""Read a delimited text file as people save it."""
+
+import csv
+import io
+import re
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from jaxsim.frontend.columns import MISSING_ANYWHERE
+from jaxsim.frontend.errors import DataError
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_HEADER_WITHIN = 50  # Lines.
+_COMMA_NUMBER = r"[-+]?\d*,?\d+(?:[eE][-+]?\d+)?"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+
+
+def read_table(path: Path, formula: str, encoding: str = "utf-8-sig") -> pd.DataFrame:
+    """The table whose header names the formula's columns, indexed by line number."""
+    try:
+        text = path.read_text(encoding)
+    except UnicodeError as error:
+        raise DataError(
+            f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 CSV, or name "
+            "its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from error
+    *lines, _ = (text + "\n").split("\n", _HEADER_WITHIN)
+    above, separator, names = _find_header(lines, formula)
+    if not any(names):
+        raise DataError(f"{path} has no header row in its first {_HEADER_WITHIN} lines.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
+            frame = pd.read_csv(
+                io.StringIO("\n" * (above + 1) + (text + "\n").split("\n", above + 1)[-1]),
+                sep=r"\s+" if separator == " " else separator,
+                skiprows=above + 1,
+                names=range(len(names)),
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=MISSING_ANYWHERE,
+                low_memory=False,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise DataError(
+            f"The rows of {path} do not fit the {len(names)} columns named in line {above + 1}. "
+            f"Name every column, and quote cells that hold {separator!r}. ({str(error).strip()})"
+        ) from error
+    frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
+    frame = frame.dropna(how="all")
+    if separator != ",":
+        frame = _read_decimal_commas(frame)
+    # A column with no name holds row labels or nothing, and must not enter "y ~ .".
+    return frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
+
+
+def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
+    """The line and separator that give the most of the formula's names, then the most cells."""
+
+    def merit(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool, int, int]:
+        _, separator, cells = candidate
+        used = {
+            cell.casefold()
+            for cell in cells
+            if re.search(r"[^\W\d]", cell)
+            and re.search(rf"(?<![\w.]){re.escape(cell)}(?![\w.])", formula, re.IGNORECASE)
+        }
+        # A title in prose may name the same columns, so spaces separate only as a last resort.
+        return bool(used), separator != " ", len(used), sum(map(bool, cells))
+
+    candidates = [
+        (number, separator, [cell.strip() for cell in cells])
+        for number, line in enumerate(lines)
+        for separator in _SEPARATORS
+        for cells in csv.reader(
+            [line[:100_000].strip(" ")], delimiter=separator, skipinitialspace=True
+        )
+    ]
+    return max(candidates, key=merit)
+
+
+def _read_decimal_commas(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read 1,5 as 1.5 if some number can mean nothing else and none has a decimal point."""
+    columns, certain = [], False
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        cells = pd.Series(frame[name].dropna().unique(), dtype=str).str.strip()
+        numbers = cells[cells.str.fullmatch(_COMMA_NUMBER)]
+        commas = numbers[numbers.str.contains(",")]
+        if len(commas) and len(numbers) > len(cells) / 2:
+            columns.append(name)
+            certain |= not commas.str.fullmatch(_THOUSANDS).all()
+    if certain and not (frame.select_dtypes("float") % 1 > 0).any(axis=None):
+        for name in columns:
+            frame[name] = frame[name].str.replace(",", ".")
+    return frame

@@ -1,0 +1,96 @@
+"""Parse a formula, and find which columns it reads."""
+
+import ast
+import builtins
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+
+from jaxsim.frontend.errors import DataError
+
+FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}  # On top of formulaic's own.
+
+_QUOTED = re.compile(r"`([^`]*)`")
+
+
+class Parsed(NamedTuple):
+    """A formula, the columns it reads, and those that it declares to be factors."""
+
+    formula: Any
+    response: list[str]
+    covariates: list[str]
+    factors: set[str]
+
+
+def parse(text: str, columns: Sequence[str]) -> Parsed:
+    """Parse "response ~ terms", in which "." stands for the other `columns`."""
+    try:
+        # With an intercept, factors lose a level, as they must: the link absorbs a constant.
+        formula: Any = Formula(
+            f"{text} + 1", _context={"__formulaic_variables_available__": list(columns)}
+        )
+    except (FormulaicError, SyntaxError) as error:
+        raise DataError(
+            f"The formula {text!r} cannot be read: {str(error).splitlines()[0]} "
+            "Write it like 'y ~ x1 + C(g)', with unusual column names in `backticks`."
+        ) from error
+    sides = [getattr(formula, side, None) for side in ("lhs", "rhs")]
+    if not all(isinstance(side, SimpleFormula) for side in sides) or len(formula.lhs) != 1:
+        raise DataError(f"The formula {text!r} must be one response, '~', then covariates.")
+    if len(formula.rhs) < 2:
+        raise DataError(f"The formula {text!r} has no covariates.")
+    _refuse_bare_powers(text)
+    factors: set[str] = set()
+    response, covariates = (_columns(side, columns, factors) for side in sides)
+    return Parsed(formula, response, covariates, factors)
+
+
+def _refuse_bare_powers(text: str) -> None:
+    """Outside a function, x**2 means x crossed with itself, which is silently just x."""
+    outside, replaced = _QUOTED.sub("x", text), 1
+    while replaced:
+        outside, replaced = re.subn(r"(?<=\w)\([^()]*\)|\{[^{}]*\}", "", outside)
+    if re.search(r"\w\s*(\*\*|\^)\s*\d", outside):
+        raise DataError(f"In the formula {text!r}, write a power inside I(), as I(x**2).")
+
+
+def _columns(side: Any, columns: Sequence[str], factors: set[str]) -> list[str]:
+    """The columns that one side reads; those wrapped in C() are added to `factors`.
+
+    formulaic's own `required_variables` cuts names at a dot, which R's files are full of.
+    """
+    names = []
+    for factor in (factor for term in side for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            names.append(factor.expr)
+        elif factor.eval_method.value == "python":
+            tree = ast.parse(_QUOTED.sub(lambda m: f"Q({m[1]!r})", factor.expr), mode="eval")
+            called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+            for node in ast.walk(tree):
+                if isinstance(node, ast.BitXor):
+                    raise DataError(f"In {factor.expr!r}, '^' is not a power: write '**'.")
+                name = None if id(node) in called else _name(node)
+                if name is not None and (name in columns or not _is_function(name)):
+                    names.append(name)
+                if _calls(node, "C") and (name := _name(node.args[0])):  # type: ignore[attr-defined]
+                    factors.add(name)
+    return list(dict.fromkeys(names))
+
+
+def _name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Call) and _calls(node, "Q") and isinstance(node.args[0], ast.Constant):
+        return str(node.args[0].value)
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _calls(node: ast.AST, function: str) -> bool:
+    return isinstance(node, ast.Call) and bool(node.args) and _name(node.func) == function
+
+
+def _is_function(name: str) -> bool:
+    return name in TRANSFORMS or name in FUNCTIONS or hasattr(builtins, name)
