@@ -13,13 +13,14 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 1
     STARTS_DISAGREE = 2
     NO_SIGNAL = 3
-    NONFINITE = 4
-    BAD_WEIGHTS = 5
-    TOO_FEW_ROWS = 6
-    CONSTANT_RESPONSE = 7
-    COLLINEAR = 8
-    LOW_PRECISION = 9
-    BAD_OPTION = 10
+    NO_OVERLAP = 4
+    NONFINITE = 20
+    BAD_WEIGHTS = 21
+    TOO_FEW_ROWS = 22
+    CONSTANT_RESPONSE = 23
+    COLLINEAR = 24
+    LOW_PRECISION = 25
+    BAD_OPTION = 26
 
     @property
     def has_estimate(self) -> bool:
@@ -55,6 +56,11 @@ _MESSAGES = {
         "No direction was found that explains the response better than chance, so the "
         "coefficients and their standard errors mean little. Use fewer covariates or more "
         "rows; if you gave `start`, leave it out."
+    ),
+    Status.NO_OVERLAP: (
+        "The index splits the rows by a discrete covariate into groups that do not overlap, so "
+        "each group has its own link, and that coefficient's size and sign are not identified. "
+        "Fit the groups separately, or add a continuous covariate that matters."
     ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "

@@ -13,6 +13,7 @@ from jaxsim.arrays import as_data, as_positive, as_vector, check_choice, full_pr
 from jaxsim.estimators.criterion import KernelProblem
 from jaxsim.estimators.sign import orient
 from jaxsim.linear.algebra import unit
+from jaxsim.linear.overlap import SPLIT
 from jaxsim.linear.scaling import index_sd, prepare
 from jaxsim.records import IndexFit, Solution, Spec
 from jaxsim.search.bandwidth import bandwidth_floor
@@ -122,7 +123,7 @@ def _fit(
     spec: Spec,
 ) -> IndexFit:
     x, y, weights, relative, start = _no_derivative((x, y, weights, relative, start))
-    scaling, reach, sample, tame, share, data_status = prepare(x, y, weights)
+    scaling, reach, lattice, sample, tame, share, data_status = prepare(x, y, weights)
     basis = make_basis(reach, LINK_SPLINES)
     count, kernel_sd = sample.weights.sum(), kernels.KERNELS[spec.kernel].sd
     width = None if relative is None else relative * kernel_sd
@@ -169,6 +170,7 @@ def _fit(
         Status.NONFINITE: ~jnp.isfinite(found.unexplained + bandwidth + criterion),
         Status.NOT_CONVERGED: ~found.converged,
         Status.NO_SIGNAL: found.no_signal,
+        Status.NO_OVERLAP: lattice.separation(direction).max() > SPLIT,
         Status.STARTS_DISAGREE: found.disagree,
     }
     status = jnp.where(data_status > 0, data_status, first_fault(faults))

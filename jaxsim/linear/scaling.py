@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from jaxsim import charts
 from jaxsim.arrays import blank_absent, sortable
 from jaxsim.linear.algebra import gram, inverse_root
+from jaxsim.linear.overlap import Lattice
 from jaxsim.linear.subsample import search_rows, subsample
 from jaxsim.loops import sum_blocks
 from jaxsim.records import Scaling
@@ -32,6 +33,7 @@ class Prepared(NamedTuple):
 
     scaling: Scaling
     reach: Float[Array, ""]  # A bound on the size of the whitened index.
+    lattice: Lattice
     sample: Sample  # Rows with wild covariates fade out.
     tame: Sample  # For finding starts: unusual rows count less, and y's tails are drawn in.
     share: Float[Array, " n"]  # What is left of each row's weight in `sample`.
@@ -42,7 +44,7 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     """Choose the units to work in, convert the data, and say whether they can be fitted."""
     n, p = x.shape
     rows, taken = subsample(n, search_rows(p), weights)
-    median, usual, limit = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
+    median, usual, limit, gaps = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
     share = _share(x, weights, median[:p], limit[:p])
     unusual = jnp.maximum(_farthest(x, weights, median[:p], usual[:p]), 1)
     w = _weights(weights, share / unusual**2)
@@ -57,7 +59,8 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     mean = sums[-1, :-1] / total
     covariance = sums[:-1, :-1] / total - jnp.outer(mean, mean)
     sd = jnp.sqrt(jnp.diag(covariance))
-    root = inverse_root((covariance / sd / sd[:, None])[:p, :p])
+    correlation = (covariance / sd / sd[:, None])[:p, :p]
+    root = inverse_root(correlation)
     centre = median + mean
     scaling = Scaling(
         median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p]
@@ -80,7 +83,10 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
         Status.COLLINEAR: ~jnp.all(jnp.diag(root) ** 2 < eps**-0.75),
     }
     reach = jnp.max(blank_absent(norms, w))
-    return Prepared(scaling, reach, sample, Sample(sample.z, tame, w), share, first_fault(faults))
+    lattice = Lattice(correlation @ root.T, gaps[:p] / sd[:p])
+    return Prepared(
+        scaling, reach, lattice, sample, Sample(sample.z, tame, w), share, first_fault(faults)
+    )
 
 
 def rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None) -> Sample:
@@ -117,8 +123,8 @@ def effective(weights: Array) -> Array:
     return weights * (weights.sum() / (weights @ weights))
 
 
-def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array]:
-    """Each column's median, and the distances from it at which a value is unusual, and wild."""
+def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array, Array]:
+    """Each column's median, the distances from it that are unusual and wild, and its least gap."""
     count = jnp.sum(taken, dtype=jnp.int32)
     integer = jnp.int64 if x.dtype == jnp.float64 else jnp.int32
 
@@ -136,4 +142,6 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array]:
     from_top = jnp.stack([moved // 2, jnp.maximum(moved // 40, 2)], axis=1)
     points = jnp.take_along_axis(deviations, count - 1 - from_top, axis=1, mode="clip")
     points = jnp.where(moved[:, None] >= 10, points, jnp.inf)  # Too few to call any wild.
-    return median, _USUAL * points[:, 0], _LIMIT * points[:, 1]
+    steps = jnp.diff(values)
+    gaps = jnp.where(steps > 0, steps, jnp.inf).min(axis=1)
+    return median, _USUAL * points[:, 0], _LIMIT * points[:, 1], jnp.where(gaps < jnp.inf, gaps, 0)

@@ -31,7 +31,7 @@ _CLEARLY_APART = 0.94  # The cosine of 20 degrees.
 
 
 class Finalists(NamedTuple):
-    """Directions to finish on all rows, lowest rank first; infinite rank means never."""
+    """Directions to finish on all rows, lowest rank first; +∞ means never, and -∞ the favourite."""
 
     directions: Float[Array, "c p"]
     rank: Float[Array, " c"]
@@ -77,7 +77,8 @@ def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalis
     moments = moment_directions(tame)
     rows, taken = subsample(n, search_rows(p), weights)
     small = Sample(tame.z[rows], tame.y[rows], effective(tame.weights[rows] * taken))
-    residual = small._replace(y=small.y - small.z @ slopes(tame))
+    linear = slopes(tame)
+    residual = small._replace(y=small.y - small.z @ linear)
     count, null = small.weights.sum(), (small.weights * small.y) @ small.y
     basis = make_basis(jnp.asarray(_COARSE_REACH, null.dtype), _COARSE_SPLINES)
     penalty = equivalent_penalty(basis, _COARSE_WIDTH, count)
@@ -107,9 +108,17 @@ def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalis
     blank = jnp.full((1 + _FOURIER_ROUNDS, 3), jnp.inf, null.dtype)
     pool = _Pool(jnp.int32(0), jnp.zeros((*blank.shape, p), null.dtype), blank)
     _, directions, scores = lax.while_loop(unsure, add_round, pool)
-    rank = jnp.where(scores <= scores.min() + jnp.maximum(20, 0.1 * count), scores, jnp.inf)
+    lowest = scores.min()
+    rank = jnp.where(scores <= lowest + jnp.maximum(20, 0.1 * count), scores, jnp.inf)
     # Polishing may chase the subsample's noise, which the raw moments of all rows do not.
     raw = jnp.full(3, -_chance(_COARSE_FREEDOM, p), null.dtype)
+
+    # Where a plain trend carries much of the signal, least squares goes first as the
+    # favourite, and only starts that polish clearly better than it did are finished too.
+    trend = -count * jnp.log1p(-jnp.minimum(linear @ linear, 0.999))
+    favoured = trend > (-lowest - _cost(_COARSE_FREEDOM, p)) / 3
+    rank = jnp.where(favoured & (scores > scores[0, 0] - _margin(trend, count) / 2), jnp.inf, rank)
+    raw = raw.at[0].set(jnp.where(favoured, -jnp.inf, raw[0]))
     return Finalists(jnp.vstack([directions.reshape(-1, p), moments]), jnp.append(rank, raw))
 
 
@@ -143,6 +152,7 @@ def finish(
         )
         end = result.best.direction
         score = count * jnp.log(result.best.rss / null) + _cost(result.best.freedom, p)
+        score -= jnp.where(race.rank.min() == -jnp.inf, _margin(-score, count), 0)
         cosines = jnp.abs(finalists.directions @ jnp.stack([start, end], axis=1))
         rank = jnp.where(jnp.all(cosines < _SAME_BASIN, axis=1), race.rank, jnp.inf)
         apart = jnp.abs(end @ race.leader.best.direction) < _CLEARLY_APART
@@ -171,6 +181,15 @@ def finish(
 def _cost(freedom: Array | float, p: int) -> Array:
     """The fall in n·log(rss) a link must earn; a wigglier one tells more directions apart."""
     return 2 * freedom + 2 * (p - 1) * jnp.log(freedom / 2)
+
+
+def _margin(explained: Array, count: Array) -> Array:
+    """How much better than the least-squares basin another must be to replace it.
+
+    No real data follow the model exactly, and far-off directions can then gain a little
+    by pulling clusters of rows apart, each to its own stretch of the link.
+    """
+    return jnp.clip(0.25 * explained, 0, 0.05 * count)
 
 
 def _chance(freedom: Array | float, p: int) -> Array:

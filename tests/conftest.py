@@ -1,0 +1,26 @@
+import os
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+jax.config.update("jax_enable_x64", True)
+# The tests compile hundreds of small programs and run each once or twice.
+jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version__.startswith("0.10."):
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+
+
+@pytest.fixture
+def frame():
+    """The base data: u = x1 - 2·x2 + 0.5·x3 and y = u + sin(u) + 0.3·noise."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(400, 3)), columns=["x1", "x2", "x3"])
+    u = data.x1 - 2 * data.x2 + 0.5 * data.x3
+    return data.assign(y=u + np.sin(u) + 0.3 * rng.normal(size=400))
+
+
+@pytest.fixture
+def xy(frame):
+    return frame[["x1", "x2", "x3"]].to_numpy(copy=True), frame.y.to_numpy(copy=True)

@@ -1,0 +1,62 @@
+"""Dense n×n twins of the smoother, and other helpers. They share no code with the library."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+SHARED = Path(__file__).parents[2] / "shared"
+THETA = np.array([1, -2, 0.5])
+KERNELS = ["matern", "gaussian", "epanechnikov"]
+
+
+def angle(a, b):
+    """Degrees between two directions."""
+    a, b = (np.asarray(v, float) / np.linalg.norm(np.asarray(v, float)) for v in (a, b))
+    return np.degrees(2 * np.arcsin(min(np.linalg.norm(a - b), np.linalg.norm(a + b)) / 2))
+
+
+def log_kernel(d, kernel, beyond=None):
+    """log K(d); or, given how far |d| is `beyond` the nearest row, that plus a row constant."""
+    d = jnp.where(d < 0, -d, d)  # Unlike abs, has the right second derivative at a tie.
+    beyond = d if beyond is None else beyond
+    rate = {"matern": 1, "gaussian": 6**0.5, "epanechnikov": 30**0.5}[kernel]
+    matern = jnp.log1p(rate * d + (rate * d) ** 2 / 3) - rate * beyond
+    if kernel == "matern":
+        return matern
+    inside = d < (30 if kernel == "gaussian" else 1)
+    d, beyond = jnp.where(inside, d, 0), jnp.where(inside, beyond, 0)
+    body = -(d**2) / 2 if kernel == "gaussian" else jnp.log1p(-(d**2))
+    tail = np.log(1e-6) + matern
+    both = tail + jax.nn.softplus(body + rate * (d - beyond) - tail)
+    return jnp.where(inside, both, tail)
+
+
+def dense_smooth(index, y, h, kernel, degree, weights=None, at=None, leave_one_out=False):
+    """Value and slope of a local constant or line, by a softmax over all pairs."""
+    index = jnp.asarray(index)
+    weights = jnp.ones_like(index) if weights is None else weights
+    offset = index[None, :] - (index if at is None else at)[:, None]
+    counts = (weights > 0) & ~(leave_one_out & jnp.eye(*offset.shape, dtype=bool))
+    # Distances are taken from the nearest row, or an outlier's would cancel in the Hessian.
+    nearest = jnp.argmin(jnp.where(counts, jnp.abs(offset), jnp.inf), axis=1)[:, None]
+    side, near = jnp.where(offset < 0, -1, 1), jnp.take_along_axis(offset, nearest, axis=1)
+    same_side = side == jnp.where(near < 0, -1, 1)
+    beyond = side * jnp.where(same_side, index - index[nearest], offset + near)
+    logs = log_kernel(offset / h, kernel, jnp.where(counts, beyond, 0) / h)
+    logs += jnp.log(jnp.where(weights > 0, weights, 1))
+    share = jax.nn.softmax(logs, axis=1, where=counts)
+    mean, centre = share @ y, jnp.sum(share * offset, axis=1)
+    deviation = index - index[nearest]
+    deviation -= jnp.sum(share * deviation, axis=1, keepdims=True)
+    variance = jnp.sum(share * deviation**2, axis=1)
+    least = 1e-4 * centre**2 + 1e-24 * h**2  # The documented limit on a local line's lever.
+    variance += least * jnp.maximum(1 - variance / least, 0) ** 3
+    slope = jnp.sum(share * deviation * (y - mean[:, None]), axis=1) / variance
+    return (mean - centre * slope if degree else mean), slope
+
+
+def dense_criterion(coef, h, x, y, kernel, degree, weights):
+    fitted, _ = dense_smooth(x @ coef, y, h, kernel, degree, weights, leave_one_out=True)
+    return jnp.average((y - fitted) ** 2, weights=weights)

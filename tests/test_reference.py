@@ -1,0 +1,49 @@
+"""Against R's np, on data that cannot ship with the project; skipped where they are absent."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import SHARED
+
+import jaxsim
+
+CASES = sorted((SHARED / "reference").glob("ichimura_*.json"))
+pytestmark = pytest.mark.skipif(not CASES, reason="the reference data are absent")
+
+
+def load(path):
+    case = json.loads(path.read_text())
+    data = pd.read_csv(path.parent / case["data_file"])
+    data = data.query(case["row_filter"]) if case["row_filter"] else data
+    terms = [case["response"], *case["covariates"]]
+    table = pd.concat([data.eval(t["definition"]) for t in terms], axis=1).dropna().to_numpy(float)
+    assert table.shape == (case["n"], case["p"] + 1)
+    return case, table[:, 1:], table[:, 0]
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_np_criterion_is_reproduced_and_its_minimum_reached(path):
+    case, x, y = load(path)
+    at_np = jaxsim.sls_criterion(case["coefficients"], case["bandwidth"], x, y, kernel="gaussian")
+    fit = jaxsim.sls(x, y, kernel="gaussian", refine=False)
+    error, ratio = at_np / case["loo_criterion"] - 1, fit.criterion / case["best_np_loo_criterion"]
+    print(f"{path.stem}: criterion off by {error:.1e}; our minimum over np's best {ratio:.5f}")
+    assert abs(error) < 1e-4
+    assert fit.status == 0
+    assert ratio < 1.005
+
+
+def test_wages_are_sensible_and_the_same_for_any_key():
+    data = pd.read_csv(SHARED / "data" / "cps1988.csv")
+    formula = "log(wage) ~ education + experience + I(experience**2) + ethnicity"
+    fits = [jaxsim.fit(formula, data, key=jax.random.key(seed)) for seed in range(5)]
+    assert len({fit.summary() for fit in fits}) == 1
+
+    x = [data.education, data.experience, data.experience**2, data.ethnicity == "cauc"]
+    linear = np.linalg.lstsq(np.column_stack([*x, np.ones(len(data))]), np.log(data.wage))[0]
+    coef = fits[0].coef.to_numpy()
+    np.testing.assert_allclose(coef / coef[0], linear[:4] / linear[0], rtol=0.25)
+    assert fits[0].criterion < fits[0].linear_criterion

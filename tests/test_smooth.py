@@ -1,0 +1,160 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from oracle import KERNELS, dense_smooth, log_kernel
+
+import jaxsim
+from jaxsim.smoothing import recurrence, spline
+
+RNG = np.random.default_rng(2)
+INDEX = np.round(RNG.normal(size=80), 2)  # With ties.
+Y = np.column_stack([np.sin(2 * INDEX), INDEX**2]) + 0.2 * RNG.normal(size=(80, 2))
+WEIGHTS = RNG.uniform(0.5, 2, 80) * (RNG.random(80) > 0.2)
+AT = np.array([-50, -1.234, INDEX[3], 0.0051, 2.93, 1e4])
+H = 0.317
+
+
+def tolerance(kernel):
+    return {"rtol": 1e-5, "atol": 1e-5} if kernel == "gaussian" else {"rtol": 1e-8, "atol": 1e-9}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"degree": 0},
+        {"degree": 1, "leave_one_out": True, "weights": WEIGHTS},
+        {"degree": 1, "at": AT, "weights": WEIGHTS},
+    ],
+)
+def test_columns_match_the_dense_oracle(kernel, options):
+    result = jaxsim.smooth(INDEX, Y, H, kernel=kernel, **options)
+    dense = jax.jit(lambda y: dense_smooth(INDEX, y, H, kernel, **options))
+    for column in range(2):
+        value, slope = dense(Y[:, column])
+        np.testing.assert_allclose(result.value[:, column], value, **tolerance(kernel))
+        np.testing.assert_allclose(result.slope[:, column], slope, **tolerance(kernel))
+
+
+def test_local_linear_is_weighted_least_squares():
+    result = jaxsim.smooth(INDEX, Y[:, 0], H, degree=1, weights=WEIGHTS)
+    for i, point in enumerate(INDEX):
+        d = np.abs(INDEX - point) / H
+        root = np.sqrt(WEIGHTS * (1 + d + d**2 / 3) * np.exp(-d))
+        expected = np.polyfit(INDEX - point, Y[:, 0], 1, w=root)
+        np.testing.assert_allclose([result.slope[i], result.value[i]], expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_density_is_the_kernel_density_estimate(kernel):
+    grid = np.linspace(-40, 40, 400_001)
+    area = np.trapezoid(np.exp(log_kernel(grid, kernel)), grid)
+    heights = np.exp(log_kernel((INDEX[:, None] - INDEX) / H, kernel)) * (1 - np.eye(80))
+    expected = heights @ WEIGHTS / (WEIGHTS.sum() - WEIGHTS) / (H * area)
+    result = jaxsim.smooth(
+        INDEX, Y, H, kernel=kernel, degree=1, leave_one_out=True, weights=WEIGHTS
+    )
+    np.testing.assert_allclose(result.density, expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        jaxsim.kernels.KERNELS[kernel](grid), np.exp(log_kernel(grid, kernel)), rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_second_derivatives_in_index_values_weights_and_bandwidth(kernel):
+    point = (INDEX, Y[:, 0], WEIGHTS, H)
+    rng = np.random.default_rng(3)
+    along = (*rng.normal(size=(3, 80)), 0.7)
+
+    def fast(index, y, weights, h):
+        result = jaxsim.smooth(
+            index, y, h, kernel=kernel, degree=1, leave_one_out=True, weights=weights
+        )
+        return jnp.sum(jnp.sin(result.value) + 0.1 * result.slope)
+
+    def dense(index, y, weights, h):
+        value, slope = dense_smooth(index, y, h, kernel, 1, weights, leave_one_out=True)
+        return jnp.sum(jnp.sin(value) + 0.1 * slope)
+
+    actual, expected = (
+        jax.tree.leaves(jax.jit(lambda f=f: jax.jvp(jax.grad(f, range(4)), point, along))())
+        for f in (fast, dense)
+    )
+    for a, e in zip(actual, expected, strict=True):
+        assert np.abs(a - e).max() < (1e-9 if kernel == "matern" else 1e-5) * np.abs(e).max()
+
+
+def test_a_huge_offset_does_not_disturb_the_order():
+    index = np.round(np.random.default_rng(4).normal(size=80) * 64) / 64
+    near, far = (jaxsim.smooth(index + offset, Y, H).value for offset in (0, 2.0**45))
+    np.testing.assert_allclose(far, near, atol=1e-12)
+
+
+def test_memory_is_linear_and_float32_holds_on_many_rows():
+    rng = np.random.default_rng(5)
+    index = rng.normal(size=200_000).astype(np.float32)
+    y = (np.sin(2 * index) + rng.normal(size=index.size)).astype(np.float32)
+    with jax.enable_x64(False):
+        compiled = (
+            jax.jit(lambda u, y: jaxsim.smooth(u, y, 0.02, degree=1).value)
+            .lower(index, y)
+            .compile()
+        )
+        value = np.asarray(compiled(index, y))
+    assert compiled.memory_analysis().temp_size_in_bytes < 500 * index.size
+    index, y = index.astype(float), y.astype(float)
+    expected, _ = dense_smooth(index, y, 0.02, "matern", 1, at=index[:10])
+    np.testing.assert_allclose(value[:10], expected, atol=1e-4)
+
+
+def test_vmap_over_bandwidths():
+    bandwidths = jnp.array([0.1, 1.0])
+    batched = jax.vmap(lambda h: jaxsim.smooth(INDEX, Y, h).value)(bandwidths)
+    for h, value in zip(bandwidths, batched, strict=True):
+        np.testing.assert_allclose(value, jaxsim.smooth(INDEX, Y, h).value, atol=1e-12)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_gpu_scan_equals_the_cpu_scan(reverse):
+    decay, source = np.random.default_rng(6).random((2, 101))
+    np.testing.assert_allclose(
+        recurrence.parallel(decay, source, reverse=reverse),
+        recurrence.sequential(decay, source, reverse=reverse),
+        rtol=1e-12,
+    )
+
+
+def test_the_gpu_spline_sums_equal_the_cpu_ones():
+    rng = np.random.default_rng(7)
+    cell, rows = rng.integers(0, 9, 50), rng.normal(size=(50, 4, 3))
+    np.testing.assert_allclose(
+        spline.multiply_rows(cell, rows, size=12),
+        spline.scatter_rows(cell, rows, size=12),
+        atol=1e-12,
+    )
+
+
+def test_the_gpu_gradient_lowers_without_a_loop():
+    gradient = jax.jit(jax.grad(lambda u: jaxsim.smooth(u, Y, H).value.sum())).trace(INDEX)
+    assert "stablehlo.while" in gradient.lower(lowering_platforms=("cpu",)).as_text()
+    assert "stablehlo.while" not in gradient.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"bandwidth": 0}, "bandwidth"),
+        ({"bandwidth": -1}, "bandwidth"),
+        ({"bandwidth": np.ones(80)}, "bandwidth"),
+        ({"y": Y[:-1]}, "`y`"),
+        ({"index": Y}, "`index`"),
+        ({"weights": WEIGHTS[:5]}, "weights"),
+        ({"kernel": "gauss"}, "kernel"),
+        ({"degree": 2}, "degree"),
+        ({"at": AT, "leave_one_out": True}, "`at`"),
+    ],
+)
+def test_bad_arguments_are_named(change, named):
+    with pytest.raises(ValueError, match=named):
+        jaxsim.smooth(**{"index": INDEX, "y": Y, "bandwidth": H, **change})
