@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, Int
 class Smoothed:
     """A kernel estimate at m points: of the mean, its derivative, and the index's density."""
 
-    value: Float[Array, "m *columns"]
-    slope: Float[Array, "m *columns"]
+    value: Float[Array, "m ..."]
+    slope: Float[Array, "m ..."]
     density: Float[Array, " m"]
 
 

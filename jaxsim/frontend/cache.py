@@ -98,8 +98,9 @@ def _load(entry: Path) -> Any:
         # JAX connects LAPACK when it first lowers a call to it; a stored program needs that done.
         jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2))
         entry.touch()
+        program, inputs, outputs = pickle.loads(payload)
         return serialize_executable.deserialize_and_load(
-            *pickle.loads(payload), execution_devices=jax.devices()[:1]
+            program, inputs, outputs, execution_devices=jax.devices()[:1]
         )
     except (OSError, jax.errors.JaxRuntimeError):
         return None

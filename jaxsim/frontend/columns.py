@@ -61,9 +61,10 @@ def as_numbers(column: pd.Series) -> pd.Series:
         text = text.mask(text.str.lower().isin(_MISSING_NUMBER))
         numbers = pd.to_numeric(text, errors="coerce").astype("float64")
         if (bad := (numbers.isna() & text.notna()).to_numpy()).any():
+            row = bad.argmax()
             raise DataError(
-                f"Column {column.name!r} should hold numbers, but {where(column.index, bad.argmax())} "
-                f"has {column.iloc[bad.argmax()]!r}. Write plain numbers such as 1234.5, leave "
+                f"Column {column.name!r} should hold numbers, but {where(column.index, row)} "
+                f"has {column.iloc[row]!r}. Write plain numbers such as 1234.5, leave "
                 f"missing ones empty, or use C({column.name}) if the column is a factor."
             )
     return numbers

@@ -33,7 +33,9 @@ class Results:
         spec: The options used.
     """
 
-    def __init__(self, formula: str, design: Design, analysis: Analysis, concerns: list[str]):
+    def __init__(
+        self, formula: str, design: Design, analysis: Analysis, concerns: list[str]
+    ) -> None:
         fit, (covariance, z_values, p_values), linear_criterion = analysis
         self._design, self._fit = design, fit
         names = pd.Index(design.names)

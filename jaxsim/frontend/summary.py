@@ -20,7 +20,7 @@ _SCALES = {
 
 def render(results: "Results", design: Design) -> str:
     """The whole summary."""
-    spec = results.spec
+    spec, linear = results.spec, results.linear_criterion
     smoother = ("Nadaraya-Watson", "local linear")[spec.degree]
     facts = {
         "Formula": results.formula,
@@ -28,7 +28,7 @@ def render(results: "Results", design: Design) -> str:
         "Rows": _rows(design),
         "Scale": _SCALES[spec.chart],
         "Bandwidth": f"{results.bandwidth:.3g} ({spec.kernel} kernel, {smoother})",
-        "Leave-one-out MSE": f"{results.criterion:.4g} (linear model: {results.linear_criterion:.4g})",
+        "Leave-one-out MSE": f"{results.criterion:.4g} (linear model: {linear:.4g})",
     }
     lines = [
         f"Single-index model: {METHODS[spec.method].title}" + ", unrefined" * (not spec.refine),

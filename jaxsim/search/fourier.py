@@ -25,7 +25,7 @@ def random_frequencies(key: Array | None, rounds: int, p: int) -> Float[Array, "
         draws = jnp.asarray(np.random.default_rng(0).standard_normal(shape, np.float32))
     else:
         draws = jax.random.normal(key, shape, jnp.float32)
-    return lengths * unit(draws)
+    return unit(draws) * lengths
 
 
 def fourier_directions(sample: Sample, frequencies: Array, keep: int) -> Float[Array, "keep p"]:

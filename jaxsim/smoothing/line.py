@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
     order: Int[Array, " n"]
     position: Float[Array, " n"]  # Absent rows stand at 0; nothing may read them.
-    count: Int[Array, ""] | int
+    present: Int[Array, ""] | int  # How many.
 
 
 def sort_rows(index: Float[Array, " n"], weights: Array | None, bandwidth: Array) -> Line:

@@ -88,7 +88,7 @@ def _smooth(
 
     below, above = rank + (not leave_one_out), rank + 1
     if at is not None or weights is not None:
-        present = rank < line.count
+        present = rank < line.present
         found = jnp.searchsorted(jnp.where(present, line.position, jnp.inf), points)
         below = jnp.where(present, below, found) if at is None else found
         above = jnp.where(present, above, found) if at is None else found
@@ -131,7 +131,7 @@ def leave_one_out_fit(
     """Leave-one-out estimates of one column, in sorted order: the criteria's short path."""
     rank = jnp.arange(line.order.size, dtype=jnp.int32)
     # Absent rows read the first row, so that they stay finite; they carry no weight.
-    present = rank < line.count
+    present = rank < line.present
     position = jnp.where(present, line.position, line.position[0])
     queries = Queries(position, jnp.where(present, rank, 1), rank + 1)
     sums = kernel_sums(line, values, queries, bandwidth, kernels.KERNELS[kernel], 1 + 2 * degree)

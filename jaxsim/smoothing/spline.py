@@ -54,7 +54,7 @@ class Place(NamedTuple):
         second = _polynomial(np.polynomial.polynomial.polyder(_CUBICS, 2), self.fraction)
         return second * self.speed[:, None] ** 2 + first * self.acceleration[:, None]
 
-    def evaluate(self, coef: Float[Array, "k *columns"], derivative: int = 0) -> Array:
+    def evaluate(self, coef: Float[Array, "k ..."], derivative: int = 0) -> Array:
         """The spline with these coefficients, or a derivative, at each row."""
         splines = jnp.expand_dims(self.splines(derivative), range(2, coef.ndim + 1))
         terms = [

@@ -52,7 +52,7 @@ def kernel_sums(
 ) -> Sums:
     """Sum sorted `values` (0 in absent rows) against K(d)·dʲ for each j < `orders`."""
     rows = jnp.stack([queries.below - 1, queries.above])
-    exists = (rows >= 0) & (rows < line.count)
+    exists = (rows >= 0) & (rows < line.present)
     rows = jnp.clip(rows, 0, line.position.size - 1)
     gap = jnp.where(exists, _outward(line.position[rows] - queries.position), 0) / bandwidth
     nearest = jnp.where(exists[0] & ~(exists[1] & (gap[1] < gap[0])), gap[0], gap[1])
@@ -94,7 +94,7 @@ def _outward(offset: Array) -> Array:
 
 def _steps(line: Line, bandwidth: Array) -> Array:
     """Each row's gap to the one before it in each sweep; _FAR where a sweep starts."""
-    inside = jnp.arange(1, line.position.size) < line.count
+    inside = jnp.arange(1, line.position.size) < line.present
     gaps = jnp.where(inside, jnp.minimum(jnp.diff(line.position) / bandwidth, _FAR), _FAR)
     return jnp.pad(jnp.stack([gaps, gaps[::-1]]), ((0, 0), (1, 0)), constant_values=_FAR)
 
@@ -157,8 +157,8 @@ def _window(
     and no two running sums are ever subtracted.
     """
     n = line.position.size
-    present = jnp.arange(n) < line.count
-    origin = line.position[line.count // 2]
+    present = jnp.arange(n) < line.present
+    origin = line.position[line.present // 2]
     # The running maximum mends what swaps the sort may leave between near-ties.
     place = lax.cummax(jnp.where(present, lax.stop_gradient(line.position), jnp.inf))
     cell = jnp.floor((place - origin) / bandwidth)
@@ -170,7 +170,7 @@ def _window(
     state = _sweep(_steps(line, bandwidth), keep.astype(values.dtype), values, size)
 
     def part(rows: Array, *, in_own_cell: bool) -> list[Array]:
-        exists = (rows >= 0) & (rows < line.count)
+        exists = (rows >= 0) & (rows < line.present)
         exists &= jnp.stack([rows[0] < queries.below, rows[1] >= queries.above])
         rows = jnp.clip(rows, 0, n - 1)
         exists &= (cell[rows] == own) == in_own_cell

@@ -1,0 +1,109 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import jaxsim
+from jaxsim.frontend import cache
+from jaxsim.frontend.cli import app
+
+FORMULA = "y ~ x1 + x2 + x3"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's cache directory")
+
+
+@pytest.fixture
+def file(frame, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    frame.assign(w=np.linspace(1, 3, 400)).to_csv(tmp_path / "data.csv", index=False)
+    return tmp_path / "data.csv"
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "jaxsim", "fit", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+    return done.stdout
+
+
+@linux_only
+def test_cold_warm_and_damaged_caches_all_give_the_front_doors_answer(file, frame):
+    expected = jaxsim.fit(FORMULA, frame)
+    cold = json.loads(run(file, FORMULA, "--json"))
+    assert (cold["n"], cold["status"]) == (400, 0)
+    assert cold["coef"] == pytest.approx(expected.coef.to_dict())
+    assert cold["std_errors"] == pytest.approx(expected.std_errors.to_dict())
+    assert cold["bandwidth"] == pytest.approx(expected.bandwidth)
+
+    (entry,) = (file.parent / "cache" / "jaxsim").iterdir()
+    stored = entry.stat()
+    assert entry.parent.stat().st_mode & 0o077 == 0
+    frame.iloc[:395].to_csv(file, index=False)
+    shorter = jaxsim.fit(FORMULA, frame.iloc[:395]).summary()
+    assert run(file, FORMULA).rstrip() == shorter
+    assert [path.stat().st_ino for path in entry.parent.iterdir()] == [stored.st_ino]
+
+    os.truncate(entry, 1000)
+    assert run(file, FORMULA).rstrip() == shorter
+    assert entry.stat().st_size > 1000
+
+
+@linux_only
+def test_a_cache_that_others_can_write_to_is_not_used(tmp_path):
+    assert cache._is_private(tmp_path / "jaxsim")
+    (tmp_path / "jaxsim").chmod(0o775)
+    assert not cache._is_private(tmp_path / "jaxsim")
+
+
+def test_every_option_reaches_the_fit(file, frame):
+    flags = "--kernel gaussian --degree 1 --chart sphere --relative-bandwidth 0.3 --weights w"
+    flags += " --no-refine --max-steps 1 --key 4 --no-cache --json"
+    outcome = CliRunner().invoke(app, ["fit", str(file), FORMULA, *flags.split()])
+    found = json.loads(outcome.stdout)
+    coef, x, weights = (
+        np.array([*found["coef"].values()]),
+        frame.iloc[:, :3],
+        np.linspace(1, 3, 400),
+    )
+    assert np.linalg.norm(coef) == pytest.approx(1)
+    assert found["bandwidth"] == pytest.approx(
+        0.3 * np.cov(x @ coef, aweights=weights, ddof=0) ** 0.5
+    )
+    assert found["criterion"] == pytest.approx(
+        jaxsim.sls_criterion(
+            coef, found["bandwidth"], x, frame.y, kernel="gaussian", degree=1, weights=weights
+        )
+    )
+    assert found["status"] == jaxsim.Status.NOT_CONVERGED
+    assert "before it converged" in outcome.stderr
+    assert not (file.parent / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.csv", FORMULA], "missing.csv"),
+        (["data.csv", "y ~ x1 + x22"], "Did you mean 'x2'?"),
+        (["data.csv", FORMULA, "--kernel", "box"], "'matern'"),
+        (["data.csv", FORMULA, "--encoding", "nope"], "encoding"),
+    ],
+)
+def test_errors_are_one_line(file, monkeypatch, arguments, message):
+    monkeypatch.chdir(file.parent)
+    outcome = CliRunner().invoke(app, ["fit", *arguments])
+    assert (outcome.exit_code, outcome.stdout) == (1, "")
+    assert message in outcome.stderr
+    assert outcome.stderr.count("\n") == 1
+
+
+def test_the_core_loads_no_pandas_and_leaves_jax_alone():
+    code = (
+        "import sys, jax, jaxsim; jaxsim.sls, jaxsim.covariance, jaxsim.predict;"
+        "print('pandas' in sys.modules, jax.config.jax_enable_x64);"
+        "[getattr(jaxsim, name) for name in jaxsim.__all__]; print(jax.config.jax_enable_x64)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["False"] * 3

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from jaxsim import DataError
+from jaxsim.frontend.design import build_design
+from jaxsim.frontend.files import read_table
+
+FORMULA = "y ~ x + g"
+CLEAN = "y,x,g\n1.5,2,None\n2.25,-1,some\n0.5,4,None\n"
+
+
+def design_of(tmp_path, content, formula=FORMULA):
+    path = tmp_path / "data.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return build_design(formula, read_table(path, formula), None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", ", ", "  ")),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("y,x,g", 'Y," X ",G'),
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        CLEAN + ",,\n  \n,,\n",
+        'Effect of x and g on y\n"Source: a survey, 2020",,\n\n' + CLEAN,
+        '"","y","x","g"\n"1",1.5,2,"None"\n"2",2.25,-1,"some"\n"3",0.5,4,"None"\n',
+    ],
+)
+@pytest.mark.parametrize("formula", [FORMULA, "y ~ x + g - 1"])
+def test_files_as_people_save_them(tmp_path, content, formula):
+    design = design_of(tmp_path, content, formula)
+    np.testing.assert_array_equal(design.y, [1.5, 2.25, 0.5])
+    np.testing.assert_array_equal(design.x, [[2, 0], [-1, 1], [4, 0]])
+    assert design.dropped == 0
+
+
+def test_row_labels_stay_out_of_a_dot(tmp_path):
+    assert design_of(tmp_path, ",y,x\n0,1.5,2\n1,2,3\n", "y ~ .").names == ["x"]
+
+
+def test_missing_marks_in_numbers_and_labels(tmp_path):
+    design = design_of(tmp_path, CLEAN + "1,.,some\n1,2,NA\n?,2,some\n")
+    assert (design.dropped, design.missing) == (3, {"y": 1, "x": 1, "g": 1})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("title\n\n" + CLEAN.replace("-1", "12%"), "'x'.*line 5.*'12%'"),
+        ("y;x;g\n1,500;2;a\n2,250;1;b\n", "'y'.*line 2.*'1,500'"),
+        ("y;x;g\n1.5;2;a\n2.5;1,5;b\n", "'x'.*line 3.*'1,5'"),
+        (CLEAN.replace("2.25", "2,25"), "3 columns"),
+        ("y,x,g\n1,1.5,2,a\n2,2.5,3,b\n", "3 columns"),
+        ("y,x,x,g\n1,2,3,a\n", "2 columns are named 'x'"),
+        (CLEAN.replace("y,x,g\n", ""), "no column 'y'"),
+        ("y,x,g\n", "None of the 0 rows"),
+        ("", "no header"),
+        (CLEAN.replace("some", "été").encode("cp1252"), "--encoding"),
+    ],
+)
+def test_ambiguous_files_are_refused_with_the_cause(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        design_of(tmp_path, content)

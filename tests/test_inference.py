@@ -1,0 +1,93 @@
+import jax
+import numpy as np
+import pytest
+from oracle import THETA, dense_smooth
+from scipy.interpolate import BSpline
+from scipy.linalg import null_space
+
+import jaxsim
+
+
+def heteroskedastic(seed, p):
+    rng = np.random.default_rng(seed)
+    x, theta = rng.normal(size=(400, p)), np.resize(THETA, p)
+    u = x @ theta
+    return x, u + np.sin(u) + (0.2 + np.abs(x[:, 1])) * rng.normal(size=400), theta
+
+
+def plain_sandwich(fit, x, y):
+    """The documented recipe on the sphere, with SciPy's B-splines and an n×n smoother."""
+    scaling, direction, reach, penalty = jax.device_get(fit.solution)
+    theta = scaling.whitener @ direction
+    u = (x - scaling.centre) @ theta
+    spacing = 2 * np.arcsinh(reach / 2) / 45
+    knots = spacing * (np.arange(52) - 25.5)
+    splines = BSpline(knots, np.eye(48), 3)
+    basis = splines(np.arcsinh(u / 2))
+    slopes = splines(np.arcsinh(u / 2), 1) / np.sqrt(4 + u**2)[:, None]
+    gaps = np.cosh((knots[2:-3] + knots[3:-2]) / 2)
+    bends = np.diff(np.diff(np.eye(48), axis=0) / gaps[:, None], axis=0)
+    roughness = bends.T @ np.diag(2 / (gaps[1:] + gaps[:-1])) @ bends
+    solver = np.linalg.solve(basis.T @ basis + 1.5**4 * penalty * roughness, basis.T)
+    smoother, free = basis @ solver, scaling.whitener @ null_space(direction[None])
+    sphere = (np.eye(len(theta)) - np.outer(theta, theta) / (theta @ theta)) / np.linalg.norm(theta)
+    d = (slopes @ solver @ y)[:, None] * (x - scaling.centre) @ free
+    q = d - smoother.T @ d
+    bread = np.linalg.inv(sum(np.outer(q[i], d[i]) for i in range(len(y))))
+    total = 0
+    for i in range(len(y)):
+        left_out = (y[i] - smoother[i] @ y) / (1 - smoother[i, i] - q[i] @ bread @ q[i])
+        psi = sphere @ free @ bread @ q[i] * left_out
+        total += np.outer(psi, psi)
+    return total
+
+
+@pytest.mark.parametrize("p", [2, 3, 6])
+def test_covariance_equals_a_plain_loop_sandwich_and_covers(p):
+    x, y, _ = heteroskedastic(0, p)
+    fit = jaxsim.sls(x, y)
+    covariance = np.asarray(jaxsim.covariance(fit, x, y))
+    np.testing.assert_allclose(covariance, plain_sandwich(fit, x, y), atol=1e-6 * covariance.max())
+    np.testing.assert_array_equal(covariance, covariance.T)
+    np.testing.assert_allclose(covariance @ fit.coef, 0, atol=1e-15)
+    assert np.linalg.eigvalsh(covariance)[1] > 0
+
+    hits = []
+    for seed in range(300):
+        x, y, theta = heteroskedastic(seed, p)
+        fit = jaxsim.sls(x, y)
+        errors = np.sqrt(np.diag(jaxsim.covariance(fit, x, y)))
+        hits.append(np.abs(np.asarray(fit.coef) - theta / np.linalg.norm(theta)) < 1.96 * errors)
+    assert 0.915 < np.mean(hits) < 0.98  # The Monte Carlo error is up to 0.013.
+
+
+def test_influence_is_the_effect_of_deleting_a_row(xy):
+    x, y = xy
+    fit = jaxsim.sls(x, y, weights=np.ones(400))
+    rows = np.asarray(jaxsim.influence(fit, x, y))
+    effects = [fit.coef - jaxsim.sls(x, y, weights=np.arange(400) != i).coef for i in range(40)]
+    assert np.linalg.norm(rows[:40] - effects) < 0.2 * np.linalg.norm(effects)
+    np.testing.assert_allclose(rows.T @ rows, jaxsim.covariance(fit, x, y))
+
+
+@pytest.mark.parametrize("chart", ["first", "standard"])
+def test_other_charts_follow_by_the_delta_method(xy, chart):
+    x, y = xy
+    fit = jaxsim.sls(x, y)
+    jacobian = jax.jacobian(jaxsim.charts.normalize)(fit.coef, chart, x)
+    expected = jacobian @ jaxsim.covariance(fit, x, y) @ jacobian.T
+    np.testing.assert_allclose(jaxsim.covariance(fit, x, y, chart=chart), expected, atol=1e-14)
+
+
+def test_predictions_are_the_fits_smoother_at_new_points(xy):
+    x, y = xy
+    weights = np.random.default_rng(1).uniform(0.2, 3, 400)
+    fit = jaxsim.sls(x, y, weights=weights)
+    at = np.vstack([x[:4] + 0.1, 50 * THETA])
+    expected, _ = dense_smooth(x @ fit.coef, y, fit.bandwidth, "matern", 0, weights, at @ fit.coef)
+    np.testing.assert_allclose(jaxsim.predict(fit, x, y, at=at), expected, rtol=1e-9)
+    assert jaxsim.predict(fit, x, y, at=at[0]).shape == ()
+    with pytest.raises(ValueError, match="`at`"):
+        jaxsim.predict(fit, x, y, at=at[:, :2])
+    with pytest.raises(ValueError, match="data that were fitted"):
+        jaxsim.predict(fit, x[:10], y[:10])
