@@ -10,7 +10,8 @@ from jaxtyping import Array
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 16_384
+import os
+_BLOCK_CELLS = int(os.environ.get('BC',2**17))
 
 
 def when(needed: Array, update: Callable[[T], T], state: T) -> T:
@@ -33,7 +34,8 @@ def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Array) -> T:
     A block's temporaries stay in the processor's cache, and float32 sums stay short.
     """
     n = weights.size
-    blocks = -(-n // BLOCK_ROWS)
+    width = 1 + sum(array.size for array in arrays) // n
+    blocks = -(-n // max(_BLOCK_CELLS // max(width, 8), 1024))
     if blocks == 1:
         return function(weights, *arrays)
     size = -(-n // blocks)

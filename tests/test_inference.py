@@ -37,6 +37,7 @@ def plain_sandwich(fit, x, y):
     total = 0
     for i in range(len(y)):
         left_out = (y[i] - smoother[i] @ y) / (1 - smoother[i, i] - q[i] @ bread @ q[i])
+        left_out = max(abs(left_out), q[i] @ bread @ q[i] * np.std(y - smoother @ y))
         psi = sphere @ free @ bread @ q[i] * left_out
         total += np.outer(psi, psi)
     return total
@@ -59,6 +60,16 @@ def test_covariance_equals_a_plain_loop_sandwich_and_covers(p):
         errors = np.sqrt(np.diag(jaxsim.covariance(fit, x, y)))
         hits.append(np.abs(np.asarray(fit.coef) - theta / np.linalg.norm(theta)) < 1.96 * errors)
     assert 0.915 < np.mean(hits) < 0.98  # The Monte Carlo error is up to 0.013.
+
+
+def test_a_level_with_one_row_is_not_made_significant(xy):
+    x, y = xy
+    z_values = []
+    for row in range(60):
+        x = np.column_stack([x[:, :3], np.arange(400) == row])
+        fit = jaxsim.sls(x, y, chart="standard")
+        z_values.append(fit.coef[3] / jaxsim.covariance(fit, x, y)[3, 3] ** 0.5)
+    assert np.mean(np.abs(z_values) > 1.96) < 0.15
 
 
 def test_influence_is_the_effect_of_deleting_a_row(xy):

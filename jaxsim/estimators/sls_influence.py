@@ -31,8 +31,12 @@ def sls_influence(
     root = at.root - jnp.outer(at.root @ direction, direction)  # root'root = M⁻¹.
     smoothed = place.evaluate(link.root.T @ at.centring)
     scores = (place.evaluate(link.coef, 1)[:, None] * z - smoothed) @ root.T
-    leverage = w * (place.quadratic(link.root.T @ link.root) + jnp.sum(scores**2, axis=1))
+    pull = w * jnp.sum(scores**2, axis=1)
+    leverage = pull + w * place.quadratic(link.root.T @ link.root)
     residual = (y - place.evaluate(link.coef)) / jnp.maximum(1 - leverage, 0.1)
+    # A row that decides a coefficient nearly alone, as in a rare level, hides its own error.
+    least = pull * jnp.sqrt(at.rss / w.sum())
+    residual = jnp.copysign(jnp.maximum(jnp.abs(residual), least), residual)
     if not fit.spec.refine:
         # The criterion's minimiser scatters about the spline's, which adds to its variance.
         distance = jnp.sum((root @ at.descent) ** 2) / jnp.sum((scores.T * (w * residual)) ** 2)

@@ -97,10 +97,10 @@ def _refuse_unlikely_factor(labels: pd.Series) -> None:
             f"Column {name!r} holds {len(levels)} different texts, such as {levels[0]!r}. "
             f"Convert it to numbers, or write C({name}) if each really is a level."
         )
-    folded = levels.str.casefold()
+    folded = levels.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if folded.has_duplicates:
         twins = levels[folded == folded[folded.duplicated()][0]]
         raise DataError(
-            f"Column {name!r} holds both {twins[0]!r} and {twins[1]!r}. "
+            f"Column {name!r} holds both {twins[0]!a} and {twins[1]!a}. "
             f"Spell them alike, or write C({name}) if they really differ."
         )

@@ -45,8 +45,7 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     n, p = x.shape
     rows, taken = subsample(n, search_rows(p), weights)
     median, usual, limit, gaps = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
-    share = _share(x, weights, median[:p], limit[:p])
-    unusual = jnp.maximum(_farthest(x, weights, median[:p], usual[:p]), 1)
+    share, unusual = _extremes(x, weights, median[:p], usual[:p], limit[:p])
     w = _weights(weights, share / unusual**2)
 
     def moments(w: Array, x: Array, y: Array) -> Array:
@@ -65,7 +64,7 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     scaling = Scaling(
         median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p]
     )
-    sample = rescale(scaling, x, y, weights)
+    sample = _rescale(scaling, x, y, weights, share)
 
     tame = jnp.arcsinh(blank_absent(y - median[p], w) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
     tame -= w @ tame / total
@@ -91,11 +90,8 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
 
 def rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None) -> Sample:
     """The data in the units of `scaling`."""
-    return Sample(
-        blank_absent(x - scaling.centre, weights) @ scaling.whitener,
-        blank_absent(y - scaling.y_centre, weights) / scaling.y_scale,
-        _weights(weights, _share(x, weights, scaling.median, scaling.limit)),
-    )
+    share, _ = _extremes(x, weights, scaling.median, scaling.limit, scaling.limit)
+    return _rescale(scaling, x, y, weights, share)
 
 
 def index_sd(sample: Sample, direction: Array) -> Array:
@@ -103,15 +99,30 @@ def index_sd(sample: Sample, direction: Array) -> Array:
     return charts.size(direction, "standard", sample.z, sample.weights)
 
 
-def _farthest(x: Array, weights: Array | None, median: Array, unit: Array) -> Array:
-    """Each row's largest deviation from the median, in each column's unit."""
-    return blank_absent(jnp.max(jnp.abs(x - median) / unit, axis=1), weights)
+def _rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None, share: Array) -> Sample:
+    return Sample(
+        blank_absent(x - scaling.centre, weights) @ scaling.whitener,
+        blank_absent(y - scaling.y_centre, weights) / scaling.y_scale,
+        _weights(weights, share),
+    )
 
 
-def _share(x: Array, weights: Array | None, median: Array, limit: Array) -> Array:
-    """1 within the limit and 0 beyond twice that; NaN if a value is not finite."""
-    farthest = _farthest(x, weights, median, limit)
-    return jnp.where(farthest < jnp.inf, jnp.clip(2 - farthest, 0, 1) ** 2, jnp.nan)
+def _extremes(
+    x: Array, weights: Array | None, median: Array, usual: Array, limit: Array
+) -> tuple[Array, Array]:
+    """Each row's share of its weight, and how many times further out than usual it is.
+
+    The share is 1 within the limit, 0 beyond twice that, and NaN if a value is not finite.
+    """
+    deviation, zero = blank_absent(jnp.abs(x - median), weights), jnp.zeros((), x.dtype)
+    wild, unusual = lax.reduce(  # Two maxima in one pass, with no n×p temporary.
+        (deviation * (1 / limit), deviation * (1 / usual)),
+        (zero, zero),
+        lambda a, b: (lax.max(a[0], b[0]), lax.max(a[1], b[1])),
+        (1,),
+    )
+    share = jnp.where(wild < jnp.inf, jnp.clip(2 - wild, 0, 1) ** 2, jnp.nan)
+    return share, jnp.maximum(unusual, 1)
 
 
 def _weights(weights: Array | None, share: Array) -> Array:

@@ -145,9 +145,10 @@ def solve_link(basis: Basis, sums: Float[Array, "k 5"], penalty: Array) -> Link:
     # Where few rows fall B'WB is singular, and rounding must not make it indefinite.
     lower *= jnp.where(offset == 0, 1 + 10 * jnp.finfo(sums.dtype).eps, 1)
     root = inverse_root(lower + penalty * basis.roughness)
-    inverse = root.T @ root
-    coef = inverse @ sums[:, 4]
-    freedom = basis.size - penalty * jnp.sum(inverse * basis.roughness)
+    coef = (root @ sums[:, 4]) @ root
+    # The trace of root'root·B'WB needs only the diagonals where B'WB is not 0.
+    shifted = sum(jnp.roll(root, -j, axis=1) * sums[:, j] * (2 if j else 1) for j in range(4))
+    freedom = jnp.sum(root * shifted)
     return Link(coef, root, penalty, jnp.sum((basis.bends @ coef) ** 2), jnp.maximum(freedom, 2))
 
 
