@@ -12,6 +12,8 @@ from jaxtyping import Array, ArrayLike
 P = ParamSpec("P")
 T = TypeVar("T")
 
+MAX_COVARIATES = 1000
+
 
 def full_precision(function: Callable[P, T]) -> Callable[P, T]:
     """Keep GPUs from rounding the function's float32 matrix products to fewer bits."""
@@ -67,9 +69,14 @@ def as_positive(name: str, value: ArrayLike) -> Array:
     array = as_float(name, value)
     if array.ndim != 0:
         raise ValueError(f"`{name}` must be one number, but has shape {array.shape}.")
+    check_positive(name, value)
+    return array
+
+
+def check_positive(name: str, value: ArrayLike) -> None:
+    """Refuse a value that is known not to be positive and finite."""
     if not isinstance(value, jax.core.Tracer) and not 0 < np.asarray(value) < np.inf:
         raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
-    return array
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

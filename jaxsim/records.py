@@ -65,6 +65,7 @@ class IndexFit:
         outliers: Rows that counted less, or not at all, for a wild covariate value.
         weights: The weights given, or None.
         solution: Internal state that `influence` and `covariance` need.
+        rows: How many rows the data had, absent ones included.
         spec: The options used.
     """
 
@@ -76,4 +77,5 @@ class IndexFit:
     outliers: Int[Array, ""]
     weights: Float[Array, " n"] | None = dataclasses.field(repr=False)
     solution: Solution = dataclasses.field(repr=False)
+    rows: int = dataclasses.field(metadata={"static": True})
     spec: Spec = dataclasses.field(metadata={"static": True})

@@ -54,8 +54,8 @@ _MESSAGES = {
     ),
     Status.NO_SIGNAL: (
         "No direction was found that explains the response better than chance, so the "
-        "coefficients and their standard errors mean little. Use fewer covariates or more "
-        "rows; if you gave `start`, leave it out."
+        "coefficients and their standard errors mean little. Look for outliers in the response, "
+        "or use fewer covariates or more rows; if you gave `start`, leave it out."
     ),
     Status.NO_OVERLAP: (
         "The index splits the rows by a discrete covariate into groups that do not overlap, so "

@@ -43,6 +43,7 @@ def test_files_as_people_save_them(tmp_path, content, formula):
 
 def test_row_labels_stay_out_of_a_dot(tmp_path):
     assert design_of(tmp_path, ",y,x\n0,1.5,2\n1,2,3\n", "y ~ .").names == ["x"]
+    assert design_of(tmp_path, "Y,x\n1.5,2\n2,3\n", "y ~ .").names == ["x"]
 
 
 def test_missing_marks_in_numbers_and_labels(tmp_path):
@@ -56,6 +57,8 @@ def test_missing_marks_in_numbers_and_labels(tmp_path):
         ("title\n\n" + CLEAN.replace("-1", "12%"), "'x'.*line 5.*'12%'"),
         ("y;x;g\n1,500;2;a\n2,250;1;b\n", "'y'.*line 2.*'1,500'"),
         ("y;x;g\n1.5;2;a\n2.5;1,5;b\n", "'x'.*line 3.*'1,5'"),
+        ("y;x;g\n0,96;24.000;a\n2,5;31.000;b\n", "'x'.*line 2.*'24.000'"),
+        (CLEAN.replace("some", "None."), "both 'None' and 'None.'"),
         (CLEAN.replace("2.25", "2,25"), "3 columns"),
         ("y,x,g\n1,1.5,2,a\n2,2.5,3,b\n", "3 columns"),
         ("y,x,x,g\n1,2,3,a\n", "2 columns are named 'x'"),

@@ -129,6 +129,18 @@ def test_factors_and_stateful_terms_are_encoded_as_in_training(grouped):
         results.predict(grouped.assign(g="d"))
 
 
+def test_a_term_that_depends_on_other_rows_is_not_recomputed_silently(frame):
+    results = jaxsim.fit("y ~ x1 + x2 + I(x3 - x3.mean())", frame)
+    with pytest.raises(DataError, match=r"x3\.mean.*center"):
+        results.predict(frame.iloc[3:8])
+
+
+def test_one_row_may_be_a_series_or_a_dict(frame):
+    results = jaxsim.fit(FORMULA, frame)
+    for row in (frame.iloc[3], dict(frame.iloc[3])):
+        assert results.predict(row).item() == pytest.approx(results.predict()[3])
+
+
 def test_numeric_codes_with_gaps_and_unused_levels(grouped):
     codes = grouped.g.map({"a": 1, "b": 2, "c": 10}).mask(grouped.index == 0)
     results = jaxsim.fit("y ~ x1 + x2 + x3 + C(g)", grouped.assign(g=codes))
@@ -137,6 +149,9 @@ def test_numeric_codes_with_gaps_and_unused_levels(grouped):
     assert_same(results, jaxsim.fit("y ~ x1 + x2 + x3 + g", spare))
     with pytest.raises(DataError, match=r"'g'.*'3'"):
         results.predict(grouped.assign(g=3))
+    assert results.predict(grouped[:3].assign(g="2")).equals(
+        results.predict(grouped[:3].assign(g=2))
+    )
 
 
 def test_unusual_names_and_small_integers(frame):
@@ -180,6 +195,9 @@ def test_two_labels_are_a_response_and_predictions_stay_probabilities(frame, xy)
         ("y ~ x1 + nope(x2)", {}, "nope"),
         ("y ~ x1 + (", {}, "cannot be read"),
         ("x1 + x2", {}, "one response"),
+        ("y ~ . - X2", {}, "no column 'X2' to remove"),
+        ("y - x1 ~ x2 + x3", {}, r"I\(y - x\)"),
+        ("y ~ x1 + y", {}, "response among"),
         ("y ~ 1", {}, "no covariates"),
     ],
 )

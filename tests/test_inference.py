@@ -28,7 +28,7 @@ def plain_sandwich(fit, x, y):
     gaps = np.cosh((knots[2:-3] + knots[3:-2]) / 2)
     bends = np.diff(np.diff(np.eye(48), axis=0) / gaps[:, None], axis=0)
     roughness = bends.T @ np.diag(2 / (gaps[1:] + gaps[:-1])) @ bends
-    solver = np.linalg.solve(basis.T @ basis + 1.5**4 * penalty * roughness, basis.T)
+    solver = np.linalg.solve(basis.T @ basis + 2.5 * penalty * roughness, basis.T)
     smoother, free = basis @ solver, scaling.whitener @ null_space(direction[None])
     sphere = (np.eye(len(theta)) - np.outer(theta, theta) / (theta @ theta)) / np.linalg.norm(theta)
     d = (slopes @ solver @ y)[:, None] * (x - scaling.centre) @ free
@@ -60,6 +60,19 @@ def test_covariance_equals_a_plain_loop_sandwich_and_covers(p):
         errors = np.sqrt(np.diag(jaxsim.covariance(fit, x, y)))
         hits.append(np.abs(np.asarray(fit.coef) - theta / np.linalg.norm(theta)) < 1.96 * errors)
     assert 0.915 < np.mean(hits) < 0.98  # The Monte Carlo error is up to 0.013.
+
+
+@pytest.mark.parametrize("kind", ["few binary rows", "skewed response"])
+def test_the_link_does_not_chase_noise_into_false_significance(kind):
+    z_values = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(400, 6))
+        u, rows = x[:, 0] - 0.7 * x[:, 1], 60 if kind == "few binary rows" else 400
+        y = np.exp(0.4 * u + rng.normal(size=400)) if rows == 400 else u > rng.logistic(size=400)
+        fit = jaxsim.sls(x, y, weights=np.arange(400) < rows, chart="standard")
+        z_values.append((fit.coef / np.sqrt(np.diag(jaxsim.covariance(fit, x, y))))[2:])
+    assert np.mean(np.abs(z_values) > 1.96) < 0.12
 
 
 def test_a_level_with_one_row_is_not_made_significant(xy):
@@ -101,4 +114,4 @@ def test_predictions_are_the_fits_smoother_at_new_points(xy):
     with pytest.raises(ValueError, match="`at`"):
         jaxsim.predict(fit, x, y, at=at[:, :2])
     with pytest.raises(ValueError, match="data that were fitted"):
-        jaxsim.predict(fit, x[:10], y[:10])
+        jaxsim.predict(jaxsim.sls(x, y), x[:10], y[:10])

@@ -191,6 +191,21 @@ def test_awkward_covariates(xy, kind):
     assert fit.bandwidth > 1e-4
 
 
+def test_a_missing_value_code_in_many_rows_is_wild(xy):
+    x, y = xy
+    x[:60, 2] = -999
+    fit = fit_of(x, y)
+    assert fit.outliers == 60
+    assert angle(fit.coef, THETA) < 1.5
+
+
+def test_the_link_rises_with_skewed_covariates():
+    for seed in range(100):
+        x = np.exp(1.2 * np.random.default_rng(seed).normal(size=(400, 3)))
+        u = x @ [1, -0.7, 0]
+        assert fit_of(x, noisy(np.tanh(2 * (u - u.mean()) / u.std()), seed + 100)).coef[0] > 0
+
+
 def test_doubtful_fits_say_so(xy):
     x, _ = xy
     noise = [fit_of(x, noisy(np.zeros(400), seed)).status for seed in range(20)]

@@ -9,10 +9,10 @@ from jaxsim.records import Scaling
 _CLEAR_TREND = 3.0  # A robust t statistic.
 
 
-def orient(direction: Array, sample: Sample, scaling: Scaling) -> Array:
+def orient(direction: Array, tame: Sample, scaling: Scaling) -> Array:
     """Make the link rise overall; with no clear trend, the largest standardised entry positive."""
-    z, y, w = sample
-    index = z @ direction
+    z, y, w = tame
+    index = jnp.tanh(z @ direction)  # Or a few far rows could hide a plain trend.
     index, y = index - w @ index / w.sum(), y - w @ y / w.sum()
     trend = (w * index) @ y
     scores = w * index * (y - index * trend / ((w * index) @ index))

@@ -9,7 +9,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts, kernels
-from jaxsim.arrays import as_data, as_positive, as_vector, check_choice, full_precision
+from jaxsim.arrays import (
+    MAX_COVARIATES,
+    as_data,
+    as_positive,
+    as_vector,
+    check_choice,
+    full_precision,
+)
 from jaxsim.estimators.criterion import KernelProblem
 from jaxsim.estimators.sign import orient
 from jaxsim.linear.algebra import unit
@@ -23,8 +30,6 @@ from jaxsim.search.profile import LINK_SPLINES, profile
 from jaxsim.smoothing.local import check_smoother
 from jaxsim.smoothing.spline import make_basis
 from jaxsim.status import Status, first_fault
-
-MAX_COVARIATES = 1000
 
 
 def sls(
@@ -160,7 +165,7 @@ def _fit(
             )
             bandwidth, criterion = problem.evaluate(direction, bandwidth)
 
-    direction = orient(found.direction, sample, scaling)
+    direction = orient(found.direction, tame, scaling)
     coef = scaling.whitener @ direction
     size = (
         index_sd(sample, direction) if spec.chart == "standard" else charts.size(coef, spec.chart)
@@ -184,5 +189,6 @@ def _fit(
         outliers=jnp.sum(share < 1, dtype=jnp.int32),
         weights=weights,
         solution=Solution(scaling, jnp.sign(size) * direction, reach, found.penalty),
+        rows=y.size,
         spec=spec,
     )

@@ -8,8 +8,8 @@ from jaxsim.records import IndexFit
 from jaxsim.search.profile import LINK_SPLINES, profile
 from jaxsim.smoothing.spline import locate, make_basis
 
-# Noise in ĝ' overstates M, so the pilot link is smoothed over 1.5 times the fit's width.
-_PILOT_PENALTY = 1.5**4
+# Noise in ĝ' overstates M, so the pilot link is smoothed more than the fit's.
+_PILOT_PENALTY = 2.5
 
 
 def sls_influence(

@@ -58,8 +58,6 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
-    import jax
-
     from jaxsim.frontend.cache import analyse_once
     from jaxsim.frontend.files import read_table
     from jaxsim.frontend.fitting import fit_with
@@ -71,7 +69,7 @@ def fit(
         "relative_bandwidth": relative_bandwidth,
         "refine": refine,
         "max_steps": max_steps,
-        "key": None if key is None else jax.random.key(key),
+        "key": key,
     }
     options = {name: value for name, value in options.items() if value is not None}
     analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)

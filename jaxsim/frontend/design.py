@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from jaxsim.estimators.sls import MAX_COVARIATES
+from jaxsim.arrays import MAX_COVARIATES
 from jaxsim.frontend import columns
 from jaxsim.frontend.errors import DataError, listing
 from jaxsim.frontend.formula import FUNCTIONS, parse
@@ -30,6 +30,7 @@ class Design:
     weightless: int
     levels: dict[str, pd.Index | None]  # For each column read; None for numbers.
     model_spec: Any
+    first_row: pd.DataFrame
 
     def encode(self, data: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
         """The covariates of new rows that are complete, a mask of those, and all labels."""
@@ -44,14 +45,22 @@ class Design:
         complete = frame.notna().all(axis=1).to_numpy()
         if not complete.any():
             return self.x[:0], complete, data.index
-        frame = frame[complete]
-        return _covariates(_materialise(self.model_spec, frame), frame.index), complete, data.index
+        # A fitted row goes along, to show up terms whose value depends on the other rows.
+        frame = pd.concat([self.first_row, frame[complete]])
+        x = _covariates(_materialise(self.model_spec, frame), frame.index)
+        if (moved := ~np.isclose(x[0], self.x[0], rtol=1e-9, atol=1e-12)).any():
+            raise DataError(
+                f"{listing(np.array(self.names)[moved])} would be computed from the new rows, not "
+                "as in the fit. Use center() or scale(), or make it a column of the data."
+            )
+        return x[1:], complete, data.index
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """Accept a frame, or a mapping from names to columns."""
-    if isinstance(data, dict):
-        return pd.DataFrame(data)
+    """Accept a frame, or a mapping from names to columns or to one row's values."""
+    if isinstance(data, dict | pd.Series):
+        is_one_row = all(np.ndim(value) == 0 for _, value in data.items())
+        return pd.DataFrame([dict(data)] if is_one_row else data)
     if not isinstance(data, pd.DataFrame):
         raise TypeError(
             f"The data must be a pandas DataFrame or a dict of columns, not {type(data).__name__}. "
@@ -64,7 +73,7 @@ def build_design(formula: str, data: Any, weights: Any) -> Design:
     """Drop incomplete and weightless rows, then evaluate the formula on the rest."""
     data = as_frame(data)
     named = weights if isinstance(weights, str) else None
-    parsed = parse(formula, [str(label) for label in data.columns if label != named])
+    parsed = parse(formula, [str(label) for label in data.columns], named)
     frame = pd.DataFrame(
         {
             name: columns.clean(columns.find(data, name), is_factor=name in parsed.factors).array
@@ -107,6 +116,7 @@ def build_design(formula: str, data: Any, weights: Any) -> Design:
         weightless=int(np.sum(w == 0)),
         levels=levels,
         model_spec=matrices.rhs.model_spec,
+        first_row=frame.iloc[:1][list(levels)],
     )
 
 
@@ -149,6 +159,8 @@ def _like_training(column: pd.Series, levels: pd.Index | None) -> pd.Series:
     if levels is None:
         return columns.as_numbers(column)
     labels = columns.as_labels(column).cat.remove_unused_categories()
+    as_text = {str(level): level for level in levels}  # The code 2 may come as '2'.
+    labels = labels.cat.rename_categories(lambda label: as_text.get(str(label), label))
     if len(unseen := labels.cat.categories.difference(levels, sort=False)):
         raise DataError(
             f"Column {column.name!r} has the level {listing(unseen)}, which the fit never saw. "

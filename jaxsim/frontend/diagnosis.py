@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxsim.estimators.sls import MAX_COVARIATES
+from jaxsim.arrays import MAX_COVARIATES
 from jaxsim.frontend.analysis import Analysis
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.errors import DataError, listing
@@ -50,6 +50,9 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     """What to warn about."""
     fit, names, z = analysis.fit, design.names, np.abs(analysis.uncertainty.z_values)
     found = [Status(int(fit.status)).message] if fit.status else []
+    if fit.status == Status.NO_OVERLAP:
+        gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
+        found[0] += f" The covariate is {names[np.abs(fit.coef * gaps).argmax()]!r}."
     if len(names) > 1 and all(_is_discrete(column) for column in design.x.T):
         found.append(
             f"No covariate is continuous: each of {listing(names)} has at most {_DISCRETE} "

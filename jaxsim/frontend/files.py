@@ -30,30 +30,40 @@ def read_table(path: Path, formula: str, encoding: str = "utf-8-sig") -> pd.Data
     above, separator, names = _find_header(lines, formula)
     if not any(names):
         raise DataError(f"{path} has no header row in its first {_HEADER_WITHIN} lines.")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
-            frame = pd.read_csv(
-                io.StringIO("\n" * (above + 1) + (text + "\n").split("\n", above + 1)[-1]),
-                sep=r"\s+" if separator == " " else separator,
-                skiprows=above + 1,
-                names=range(len(names)),
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=MISSING_ANYWHERE,
-                low_memory=False,
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise DataError(
-            f"The rows of {path} do not fit the {len(names)} columns named in line {above + 1}. "
-            f"Name every column, and quote cells that hold {separator!r}. ({str(error).strip()})"
-        ) from error
-    frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
-    frame = frame.dropna(how="all")
-    if separator != ",":
-        frame = _read_decimal_commas(frame)
+    body = "\n" * (above + 1) + (text + "\n").split("\n", above + 1)[-1]
+
+    def parse(dtype: type | None = None) -> pd.DataFrame:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
+                frame = pd.read_csv(
+                    io.BytesIO(body.encode()),
+                    sep=r"\s+" if separator == " " else separator,
+                    skiprows=above + 1,
+                    names=range(len(names)),
+                    dtype=dtype,
+                    index_col=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    na_values=MISSING_ANYWHERE,
+                    low_memory=False,
+                )
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            detail = "".join(re.findall(r" in line \d+", str(error)))
+            raise DataError(
+                f"{path} has more cells{detail} than the {len(names)} columns named in line "
+                f"{above + 1}, or an unclosed quote. Name every column, row labels too, and quote "
+                f"cells that hold {separator!r}."
+            ) from error
+        frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
+        return frame.dropna(how="all")
+
+    frame = parse()
+    if separator != "," and (commas := _decimal_comma_columns(frame)):
+        _refuse_points(parse(str), commas, names)
+        for column in commas:
+            frame[column] = frame[column].str.replace(",", ".")
     # A column with no name holds row labels or nothing, and must not enter "y ~ .".
     return frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
@@ -83,17 +93,31 @@ def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
     return max(candidates, key=merit)
 
 
-def _read_decimal_commas(frame: pd.DataFrame) -> pd.DataFrame:
-    """Read 1,5 as 1.5 if some number can mean nothing else and none has a decimal point."""
+def _decimal_comma_columns(frame: pd.DataFrame) -> list[int]:
+    """The columns of numbers with commas, if some comma can only be a decimal one."""
     columns, certain = [], False
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        cells = pd.Series(frame[name].dropna().unique(), dtype=str).str.strip()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        cells = pd.Series(frame[column].dropna().unique(), dtype=str).str.strip()
         numbers = cells[cells.str.fullmatch(_COMMA_NUMBER)]
         commas = numbers[numbers.str.contains(",")]
         if len(commas) and len(numbers) > len(cells) / 2:
-            columns.append(name)
+            columns.append(column)
             certain |= not commas.str.fullmatch(_THOUSANDS).all()
-    if certain and not (frame.select_dtypes("float") % 1 > 0).any(axis=None):
-        for name in columns:
-            frame[name] = frame[name].str.replace(",", ".")
-    return frame
+    return columns if certain else []
+
+
+def _refuse_points(cells: pd.DataFrame, commas: list[int], names: list[str]) -> None:
+    """Beside decimal commas, 24.000 could be 24 or 24000."""
+
+    def first(column: int, pattern: str) -> str | None:
+        found = cells[column][cells[column].str.fullmatch(pattern, na=False)]
+        return (
+            f"{names[column]!r}, line {found.index[0]}: {found.iloc[0]!r}" if len(found) else None
+        )
+
+    for column in cells:
+        if point := first(column, r"[-+]?\d*\.\d+\s*"):
+            raise DataError(
+                f"The file has numbers with commas ({first(commas[0], '.*,.*')}) and with points "
+                f"({point}). Use one decimal mark, and no thousands separators."
+            )

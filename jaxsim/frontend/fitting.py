@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsim.arrays import check_choice
+from jaxsim.arrays import check_choice, check_positive
 from jaxsim.estimators.registry import METHODS
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, analyse, pad
@@ -67,6 +67,10 @@ def fit_with(
 
     arrays = {k: v for k, v in options.items() if k in _ARRAY_OPTIONS and v is not None}
     settings = tuple(sorted((k, v) for k, v in options.items() if k not in _ARRAY_OPTIONS))
+    if isinstance(arrays.get("key"), int | np.integer):
+        arrays["key"] = jax.random.key(arrays["key"])
+    if "relative_bandwidth" in arrays:  # Once traced, its value can no longer be checked.
+        check_positive("relative_bandwidth", arrays["relative_bandwidth"])
     if "start" in arrays:
         arrays["start"] = _start(arrays["start"], design.names)
     w = np.ones_like(design.y) if design.weights is None else design.weights

@@ -11,7 +11,7 @@ from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
-from jaxsim.frontend.errors import DataError
+from jaxsim.frontend.errors import DataError, suggestion
 
 FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}  # On top of formulaic's own.
 
@@ -27,12 +27,14 @@ class Parsed(NamedTuple):
     factors: set[str]
 
 
-def parse(text: str, columns: Sequence[str]) -> Parsed:
-    """Parse "response ~ terms", in which "." stands for the other `columns`."""
+def parse(text: str, columns: Sequence[str], weights: str | None) -> Parsed:
+    """Parse "response ~ terms", in which "." stands for the other `columns` but the weights."""
+    spoken_for = {(weights or "").casefold(), text.partition("~")[0].strip(" `").casefold()}
+    others = [name for name in columns if name.casefold() not in spoken_for]
     try:
         # With an intercept, factors lose a level, as they must: the link absorbs a constant.
         formula: Any = Formula(
-            f"{text} + 1", _context={"__formulaic_variables_available__": list(columns)}
+            f"{text} + 1", _context={"__formulaic_variables_available__": others}
         )
     except (FormulaicError, SyntaxError) as error:
         raise DataError(
@@ -44,19 +46,28 @@ def parse(text: str, columns: Sequence[str]) -> Parsed:
         raise DataError(f"The formula {text!r} must be one response, '~', then covariates.")
     if len(formula.rhs) < 2:
         raise DataError(f"The formula {text!r} has no covariates.")
-    _refuse_bare_powers(text)
+    if formula.lhs[0] in formula.rhs:
+        raise DataError(f"The formula {text!r} has the response among its covariates.")
+    _refuse_silent_algebra(text, columns)
     factors: set[str] = set()
     response, covariates = (_columns(side, columns, factors) for side in sides)
     return Parsed(formula, response, covariates, factors)
 
 
-def _refuse_bare_powers(text: str) -> None:
-    """Outside a function, x**2 means x crossed with itself, which is silently just x."""
-    outside, replaced = _QUOTED.sub("x", text), 1
+def _refuse_silent_algebra(text: str, columns: Sequence[str]) -> None:
+    """Outside a function, operators act on terms, and some mistakes just vanish."""
+    quoted = _QUOTED.findall(text)
+    outside, replaced = _QUOTED.sub(lambda m: f"_{quoted.index(m[1])}_", text), 1
     while replaced:
-        outside, replaced = re.subn(r"(?<=\w)\([^()]*\)|\{[^{}]*\}", "", outside)
+        outside, replaced = re.subn(r"[\w.]+\([^()]*\)|\{[^{}]*\}", "0", outside)
     if re.search(r"\w\s*(\*\*|\^)\s*\d", outside):
         raise DataError(f"In the formula {text!r}, write a power inside I(), as I(x**2).")
+    if "-" in outside.partition("~")[0]:
+        raise DataError(f"In the formula {text!r}, write a difference inside I(), as I(y - x).")
+    for name in re.findall(r"-\s*([^\W\d][\w.]*)", outside):
+        name = quoted[int(name[1:-1])] if re.fullmatch(r"_\d+_", name) else name
+        if name not in columns:
+            raise DataError(f"There is no column {name!r} to remove. {suggestion(name, columns)}")
 
 
 def _columns(side: Any, columns: Sequence[str], factors: set[str]) -> list[str]:

@@ -11,7 +11,7 @@ def fitted_sample(fit: IndexFit, x: ArrayLike, y: ArrayLike) -> tuple[Array, Arr
     if fit.coef.ndim != 1:
         raise ValueError("`fit` holds a batch of fits: apply this function under jax.vmap.")
     x, y, _ = as_data(x, y, None)
-    expected = (y.size if fit.weights is None else fit.weights.size, fit.coef.size)
+    expected = (fit.rows, fit.coef.size)
     if x.shape != expected:
         raise ValueError(
             f"`x` must be the data that were fitted, of shape {expected}, but has shape "

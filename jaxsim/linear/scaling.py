@@ -17,6 +17,7 @@ from jaxsim.status import Status, first_fault
 
 _USUAL = 6.0  # Median deviations: 4 sd of a normal column.
 _LIMIT = 10.0  # Times the 97.5% point of the deviations: 22 sd of a normal column.
+_CLUSTER_LIMIT = 50.0  # Times their 75% point, for a code such as -999 in many rows: 58 sd.
 _REACH = 12.0  # No row with usual covariates has an index further out, in sd.
 
 
@@ -150,9 +151,10 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array, Array]:
     deviations = ordered(jnp.abs(x - median).T)
     # Only rows off the median are counted, so that dummies and spikes at 0 have a spread.
     moved = count - jnp.sum(deviations == 0, axis=1, dtype=jnp.int32)
-    from_top = jnp.stack([moved // 2, jnp.maximum(moved // 40, 2)], axis=1)
+    from_top = jnp.stack([moved // 2, moved // 4, jnp.maximum(moved // 40, 2)], axis=1)
     points = jnp.take_along_axis(deviations, count - 1 - from_top, axis=1, mode="clip")
     points = jnp.where(moved[:, None] >= 10, points, jnp.inf)  # Too few to call any wild.
     steps = jnp.diff(values)
     gaps = jnp.where(steps > 0, steps, jnp.inf).min(axis=1)
-    return median, _USUAL * points[:, 0], _LIMIT * points[:, 1], jnp.where(gaps < jnp.inf, gaps, 0)
+    limit = jnp.minimum(_CLUSTER_LIMIT * points[:, 1], _LIMIT * points[:, 2])
+    return median, _USUAL * points[:, 0], limit, jnp.where(gaps < jnp.inf, gaps, 0)

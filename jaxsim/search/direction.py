@@ -157,7 +157,12 @@ def finish(
         rank = jnp.where(jnp.all(cosines < _SAME_BASIN, axis=1), race.rank, jnp.inf)
         apart = jnp.abs(end @ race.leader.best.direction) < _CLEARLY_APART
         loser = jnp.where(apart, jnp.maximum(score, race.score), jnp.inf)
-        wins = (score < race.score) | (race.finished == 0)
+        # A binary response can be fitted almost exactly by chance, which the logarithm in
+        # the score rewards without bound. So the plain fall in rss must pay its way too.
+        other = race.leader.best
+        gain = count * (other.rss - result.best.rss) / jnp.maximum(other.rss, result.best.rss)
+        charge = _cost(result.best.freedom, p) - _cost(other.freedom, p)
+        wins = ((score < race.score) & (gain > charge)) | (race.finished == 0)
         leader, score = select(wins, (result, score), (race.leader, race.score))
         return _Race(race.finished + 1, rank, leader, score, jnp.minimum(race.rival_score, loser))
 

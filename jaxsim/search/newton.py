@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxsim.arrays import blank_absent
 from jaxsim.linear.algebra import unit
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select
@@ -25,6 +26,7 @@ class Point(NamedTuple):
     rough: Float[Array, ""]
     penalty: Float[Array, ""]
     freedom: Float[Array, ""]
+    kurtosis: Float[Array, ""]
 
     @property
     def loss(self) -> Array:
@@ -41,10 +43,25 @@ class Descent(NamedTuple):
     converged: Bool[Array, ""]
 
 
+def _caution(point: Point, count: Array) -> Array:
+    """How many times more than REML to smooth.
+
+    REML takes the noise to be normal and the direction to be given. But a direction that
+    is free to move lines up the noise to suit a wiggly link: the more so with many
+    covariates a row, a weak signal, or a few large residuals.
+    """
+    tails = jnp.clip(point.kurtosis / 3, 1, 20)
+    return (
+        tails
+        * (1 + 15 * (point.direction.size - 1) / count)
+        * (1 + jnp.minimum(point.rss / count, 1))
+    )
+
+
 def begin(direction: Array, penalty: Array) -> Descent:
     """The state before any step."""
     zero, no = jnp.zeros_like(penalty), jnp.zeros((), bool)
-    point = Point(direction, 0 * direction, zero, zero + jnp.inf, zero, penalty, zero)
+    point = Point(direction, 0 * direction, zero, zero + jnp.inf, zero, penalty, zero, zero)
     return Descent(point, jnp.int32(0), no, no)
 
 
@@ -75,6 +92,7 @@ def descend(
             trial,
             old.penalty,
             penalty_steps=penalty_steps,
+            caution=_caution(old, count),
             exact=state.exact.astype(trial.dtype),
         )
         half = at.root @ at.descent
@@ -82,7 +100,7 @@ def descend(
         usable = jnp.isfinite(half @ half)  # If not, come back here with Gauss-Newton.
         move *= jnp.minimum(_LONGEST_STEP * lax.rsqrt(move @ move + eps**2), 1)
         move, gain = jnp.where(usable, move, 0), jnp.where(usable, half @ half, jnp.inf)
-        new = Point(trial, move, gain, at.rss, link.rough, link.penalty, link.freedom)
+        new = Point(trial, move, gain, at.rss, link.rough, link.penalty, link.freedom, at.kurtosis)
 
         # Both are judged under the new penalty, so that a short enough step always passes.
         bar = old._replace(penalty=new.penalty).loss
@@ -97,4 +115,9 @@ def descend(
         hopeless = (state.steps > 0) & ~jnp.isfinite(state.best.rss)
         return (state.steps < max_steps) & ~state.converged & ~hopeless
 
-    return lax.while_loop(unfinished, step, begin(direction, penalty))
+    first = begin(direction, penalty)
+    squares = blank_absent(sample.y, sample.weights) ** 2  # The residuals of no link at all.
+    kurtosis = count * (sample.weights @ squares**2) / (sample.weights @ squares) ** 2
+    return lax.while_loop(
+        unfinished, step, first._replace(best=first.best._replace(kurtosis=kurtosis))
+    )

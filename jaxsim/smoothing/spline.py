@@ -152,11 +152,13 @@ def solve_link(basis: Basis, sums: Float[Array, "k 5"], penalty: Array) -> Link:
     return Link(coef, root, penalty, jnp.sum((basis.bends @ coef) ** 2), jnp.maximum(freedom, 2))
 
 
-def next_penalty(link: Link, sums: Array, squares: Array, count: Array) -> Array:
+def next_penalty(
+    link: Link, sums: Array, squares: Array, count: Array, caution: Array | float
+) -> Array:
     """One Fellner-Schall step towards the REML penalty; `squares` is Σwy²."""
     eps = jnp.finfo(squares.dtype).eps
     variance = jnp.maximum(squares - link.coef @ sums[:, 4], 30 * eps * squares) / (count - 2)
-    wanted = jnp.abs(variance) * (link.freedom - 2 + 1e-3) / (link.rough + eps**2)
+    wanted = caution * jnp.abs(variance) * (link.freedom - 2 + 1e-3) / (link.rough + eps**2)
     return _bounded(wanted, count)
 
 
