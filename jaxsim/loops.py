@@ -10,9 +10,8 @@ from jaxtyping import Array
 
 T = TypeVar("T")
 
-import os
 
-_BLOCK_CELLS = int(os.environ.get("BC", 2**17))
+_BLOCK_CELLS = 2**17
 
 
 def when(needed: Array, update: Callable[[T], T], state: T) -> T:
