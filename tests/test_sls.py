@@ -267,6 +267,14 @@ def test_float32_agrees_with_float64_or_sets_a_status(xy, kind):
         np.testing.assert_allclose(single, variances, rtol=0.02)
 
 
+def test_noiseless_data_converge_in_float32(xy):
+    with jax.enable_x64(False):
+        for link in (np.square, np.cos, np.tanh):
+            fit = fit_of(xy[0], link(xy[0] @ THETA))
+            assert fit.status == Status.OK
+            assert angle(fit.coef, THETA) < 0.05
+
+
 def test_integers_a_column_response_and_one_covariate():
     x = np.arange(60)
     fit = jaxsim.sls(x, (-(x**2))[:, None])

@@ -24,9 +24,10 @@ from jaxsim.linear.overlap import SPLIT
 from jaxsim.linear.scaling import index_sd, prepare
 from jaxsim.records import IndexFit, Solution, Spec
 from jaxsim.search.bandwidth import bandwidth_floor
-from jaxsim.search.direction import Finalists, finish, shortlist
+from jaxsim.search.finish import finish
 from jaxsim.search.minimize import minimize_jointly
 from jaxsim.search.profile import LINK_SPLINES, profile
+from jaxsim.search.starts import Finalists, shortlist
 from jaxsim.smoothing.local import check_smoother
 from jaxsim.smoothing.spline import make_basis
 from jaxsim.status import Status, first_fault

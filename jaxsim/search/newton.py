@@ -14,6 +14,7 @@ from jaxsim.search.profile import profile
 from jaxsim.smoothing.spline import Basis
 
 _LONGEST_STEP = 0.6  # About 30 degrees.
+_FREE_PENALTY = 40  # Steps after which the penalty is held, in case the two chase each other.
 
 
 class Point(NamedTuple):
@@ -91,7 +92,7 @@ def descend(
             basis,
             trial,
             old.penalty,
-            penalty_steps=penalty_steps,
+            penalty_steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
             caution=_caution(old, count),
             exact=state.exact.astype(trial.dtype),
         )
@@ -107,7 +108,7 @@ def descend(
         better = new.loss <= bar * (1 + 30 * eps) + 100 * eps**2 * count
         best = select(better, new, old._replace(step=old.step / 3, gain=old.gain / 9))
         converged = jnp.isfinite(best.loss + best.gain) & (
-            (best.gain <= tolerance * best.rss / count) | (best.step @ best.step < 100 * eps**2)
+            (best.gain <= tolerance * best.rss / count) | (best.step @ best.step < eps / 100)
         )
         return Descent(best, state.steps + 1, best.gain < 0.02 * best.rss, converged)
 

@@ -33,7 +33,7 @@ def profile(
     direction: Array,
     penalty: Array,
     *,
-    penalty_steps: int = 0,
+    penalty_steps: Array | int = 0,
     caution: Array | float = 1.0,
     exact: Array | float = 0.0,
     damping: float = 1.0,
@@ -93,9 +93,9 @@ def _fit_link(
     squares: Array,
     count: Array,
     caution: Array | float,
-    steps: int,
+    steps: Array | int,
 ) -> Link:
-    if steps == 0:
+    if isinstance(steps, int) and steps == 0:
         return spline.solve_link(basis, sums, penalty)
 
     def unsettled(state: tuple[Array, Link, Array]) -> Array:
