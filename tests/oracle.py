@@ -43,13 +43,13 @@ def dense_smooth(index, y, h, kernel, degree, weights=None, at=None, leave_one_o
     nearest = jnp.argmin(jnp.where(counts, jnp.abs(offset), jnp.inf), axis=1)[:, None]
     side, near = jnp.where(offset < 0, -1, 1), jnp.take_along_axis(offset, nearest, axis=1)
     same_side = side == jnp.where(near < 0, -1, 1)
-    beyond = side * jnp.where(same_side, index - index[nearest], offset + near)
+    apart = jnp.where(jnp.arange(index.size) == nearest, 0, index - index[nearest])
+    beyond = side * jnp.where(same_side, apart, offset + near)
     logs = log_kernel(offset / h, kernel, jnp.where(counts, beyond, 0) / h)
     logs += jnp.log(jnp.where(weights > 0, weights, 1))
     share = jax.nn.softmax(logs, axis=1, where=counts)
     mean, centre = share @ y, jnp.sum(share * offset, axis=1)
-    deviation = index - index[nearest]
-    deviation -= jnp.sum(share * deviation, axis=1, keepdims=True)
+    deviation = apart - jnp.sum(share * apart, axis=1, keepdims=True)
     variance = jnp.sum(share * deviation**2, axis=1)
     least = 1e-4 * centre**2 + 1e-24 * h**2  # The documented limit on a local line's lever.
     variance += least * jnp.maximum(1 - variance / least, 0) ** 3

@@ -79,8 +79,7 @@ def test_float32_is_sound(kernel, degree, case):
     assert actual[0].dtype == np.float32
     value, gradient, hessian = errors(actual, jax.device_get(expected))
     print(kernel, degree, case, value, gradient, hessian)
-    # A local line that extrapolates to its limit multiplies rounding error by 10⁴.
-    assert value < (1e-2 if degree else 1e-4)
+    assert value < 1e-4
     assert gradient < 2e-2
     assert np.isfinite(hessian)
 

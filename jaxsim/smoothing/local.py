@@ -153,11 +153,11 @@ def _normalised(sums: Sums) -> list[Array]:
 def _local_line(sums: Sums) -> tuple[Array, Array, Array]:
     """The local mean, and the local line's value and slope."""
     zeroth, first, second = _normalised(sums)
-    mean, centre = zeroth[1:], first[0]
-    variance = second[0] - centre**2
+    mean, centre = zeroth[1:], sums.origin + first[0]
+    variance = second[0] - first[0] ** 2
     # Far from its rows a local line has too long a lever, and flattens towards the local
     # mean. The hinge is twice differentiable, and exactly 0 for an ordinary point.
     least = _LEVER * centre**2 + jnp.finfo(centre.dtype).eps ** 1.5
     variance = variance + least * jnp.maximum(1 - variance / least, 0) ** 3
-    slope = (first[1:] - centre * mean) / variance
+    slope = (first[1:] - first[0] * mean) / variance
     return mean, mean - centre * slope, slope

@@ -32,14 +32,24 @@ class Queries(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """moments[j] = Σ K(d)·(d/unit)ʲ·v / mass, with d = (row - query)/h.
+    """moments[j] = Σ K(d)·(d/unit - origin)ʲ·v / mass, with d = (row - query)/h.
 
-    `unit` and `mass` keep the sums near 1 however far a query is from the data.
+    `unit` and `mass` keep the sums near 1 however far a query is from the data. `origin` is
+    the nearest row, about which a local variance does not cancel.
     """
 
     moments: list[Float[Array, "columns m"]]
+    origin: Float[Array, " m"]
     unit: Float[Array, " m"]
     mass: Float[Array, " m"]
+
+
+class _Anchors(NamedTuple):
+    """Rows whose moments are read, and their outward distances in `Sums.unit`s."""
+
+    rows: Int[Array, "2 m"]
+    gap: Float[Array, "2 m"]  # From the query.
+    lead: Float[Array, "2 m"]  # From the nearest row.
 
 
 def kernel_sums(
@@ -55,19 +65,30 @@ def kernel_sums(
     exists = (rows >= 0) & (rows < line.present)
     rows = jnp.clip(rows, 0, line.position.size - 1)
     gap = jnp.where(exists, _outward(line.position[rows] - queries.position), 0) / bandwidth
-    nearest = jnp.where(exists[0] & ~(exists[1] & (gap[1] < gap[0])), gap[0], gap[1])
+    is_left = exists[0] & ~(exists[1] & (gap[1] < gap[0]))
+    nearest = jnp.where(is_left, gap[0], gap[1])
+    nearest_row = jnp.where(is_left, rows[0], rows[1])
     beyond = jnp.minimum(jnp.where(exists, gap - nearest, _FAR), _FAR)
     unit = 1 + lax.stop_gradient(nearest)
     reach = jnp.minimum(nearest, _FAR)
     steps = _steps(line, bandwidth)
     values = jnp.stack([values, values[:, ::-1]])
 
+    def anchor(rows: Array, exists: Array) -> _Anchors:
+        def distance(start: Array, counts: Array) -> Array:
+            outward = jnp.where(counts, _outward(line.position[rows] - start), 0)
+            return jnp.minimum(outward / bandwidth / unit, _FAR)
+
+        lead = distance(line.position[nearest_row], exists & (rows != nearest_row))
+        return _Anchors(rows, distance(queries.position, exists), lead)
+
+    neighbours = anchor(rows, exists)
+
     def term(rate: Array | float, polynomial: tuple[Array | float, ...]) -> list[Array]:
         """Sums for polynomial(d)·exp(-rate·d), relative to the tail at the nearest row."""
-        state = _sweep(steps, _decay(steps, rate), values, len(polynomial) + orders - 1)
+        state = _sweep(steps, jnp.exp(-rate * steps), values, len(polynomial) + orders - 1)
         scale = jnp.exp(-rate * beyond - (rate - kernel.rate) * reach)
-        read = _read(state, rows, jnp.minimum(gap, nearest + _FAR), unit, scale)
-        return _combine(read, polynomial, unit, orders)
+        return _combine(_read(state, rows), neighbours, scale, polynomial, unit)
 
     total = term(kernel.rate, kernel.polynomial)
     if waves := kernel.waves(values.dtype):
@@ -81,10 +102,11 @@ def kernel_sums(
     if kernel.window:
         scale = jnp.exp(kernel.rate * jnp.minimum(nearest, 2.0))
         size = len(kernel.window) + orders - 1
-        read = _window(line, values, queries, bandwidth, size, unit, scale)
-        parts = _combine(read, kernel.window, unit, orders)
-        total = [t + part for t, part in zip(total, parts, strict=True)]
-    return Sums(total, unit, unit**2 * jnp.exp(-kernel.rate * nearest))
+        for held, ends, counts in _window(line, values, queries, bandwidth, size):
+            parts = _combine(held, anchor(ends, counts), scale * counts, kernel.window, unit)
+            total = [t + part for t, part in zip(total, parts, strict=True)]
+    origin = jnp.where(is_left, -nearest, nearest) / unit
+    return Sums(total, origin, unit, unit**2 * jnp.exp(-kernel.rate * nearest))
 
 
 def _outward(offset: Array) -> Array:
@@ -97,10 +119,6 @@ def _steps(line: Line, bandwidth: Array) -> Array:
     inside = jnp.arange(1, line.position.size) < line.present
     gaps = jnp.where(inside, jnp.minimum(jnp.diff(line.position) / bandwidth, _FAR), _FAR)
     return jnp.pad(jnp.stack([gaps, gaps[::-1]]), ((0, 0), (1, 0)), constant_values=_FAR)
-
-
-def _decay(steps: Array, rate: Array | float) -> Array:
-    return jnp.exp(-rate * steps)
 
 
 def _sweep(steps: Array, decay: Array, values: Array, size: int) -> list[Array]:
@@ -116,41 +134,36 @@ def _sweep(steps: Array, decay: Array, values: Array, size: int) -> list[Array]:
     return state
 
 
-def _read(state: list[Array], rows: Array, gap: Array, unit: Array, scale: Array) -> list[Array]:
-    """Shift the moments held at `rows` by `gap`, and express distances in `unit`s."""
+def _read(state: list[Array], rows: Array) -> list[Array]:
+    """The moments that each sweep holds at its one of `rows`."""
     rows = jnp.stack([rows[0], state[0].shape[-1] - 1 - rows[1]])[:, None]
-    held = [
-        jnp.take_along_axis(m, rows, axis=-1, mode="promise_in_bounds") * (1 / unit) ** j
-        for j, m in enumerate(state)
-    ]
-    gap, scale = (gap / unit)[:, None], scale[:, None]
-    return [
-        scale * sum((comb(k, j) * gap ** (k - j) * held[j] for j in range(k)), held[k])
-        for k in range(len(state))
-    ]
+    return [jnp.take_along_axis(m, rows, axis=-1, mode="promise_in_bounds") for m in state]
 
 
 def _combine(
-    read: list[Array], polynomial: tuple[Array | float, ...], unit: Array, orders: int
+    held: list[Array],
+    anchors: _Anchors,
+    scale: Array,
+    polynomial: tuple[Array | float, ...],
+    unit: Array,
 ) -> list[Array]:
-    """Weight one-sided moments by the kernel's polynomial and add the two sides."""
-    sums = []
-    for j in range(orders):
-        sides = sum(c * (1 / unit) ** (2 - k) * read[k + j] for k, c in enumerate(polynomial))
-        sums.append(sides[1] + (-1) ** j * sides[0])  # type: ignore[index]
-    return sums
+    """Weight the moments about the anchors by the kernel, move them, and add the two sides."""
+    held = [m * (1 / unit) ** j for j, m in enumerate(held)]
+    gap, lead, terms = anchors.gap[:, None], anchors.lead[:, None], len(polynomial)
+    scaled = [c * scale[:, None] * (1 / unit) ** (2 - k) for k, c in enumerate(polynomial)]
+    expanded = [
+        sum(comb(k, i) * scaled[k] * gap ** (k - i) for k in range(i, terms)) for i in range(terms)
+    ]
+    orders = range(len(held) - terms + 1)
+    weighted = [sum(c * held[i + j] for i, c in enumerate(expanded)) for j in orders]
+    moved = [sum(comb(j, i) * lead ** (j - i) * weighted[i] for i in range(j + 1)) for j in orders]
+    return [m[1] + (-1) ** j * m[0] for j, m in enumerate(moved)]  # type: ignore[index]
 
 
 def _window(
-    line: Line,
-    values: Array,
-    queries: Queries,
-    bandwidth: Array,
-    size: int,
-    unit: Array,
-    scale: Array,
-) -> list[Array]:
-    """One-sided moments of the rows within one bandwidth of each query.
+    line: Line, values: Array, queries: Queries, bandwidth: Array, size: int
+) -> list[tuple[list[Array], Array, Array]]:
+    """The rows within one bandwidth of each query, as (moments, anchor rows, which count).
 
     Cut the line into cells one bandwidth wide, and restart the sweeps in each. Half a
     window is then the near part of the query's own cell plus the near part of the next,
@@ -169,21 +182,18 @@ def _window(
     )
     state = _sweep(_steps(line, bandwidth), keep.astype(values.dtype), values, size)
 
-    def part(rows: Array, *, in_own_cell: bool) -> list[Array]:
+    def part(rows: Array, *, in_own_cell: bool) -> tuple[list[Array], Array, Array]:
         exists = (rows >= 0) & (rows < line.present)
         exists &= jnp.stack([rows[0] < queries.below, rows[1] >= queries.above])
         rows = jnp.clip(rows, 0, n - 1)
         exists &= (cell[rows] == own) == in_own_cell
-        gap = jnp.where(exists, _outward(line.position[rows] - queries.position), 0) / bandwidth
-        factor = jnp.where(exists, scale, 0)
         if in_own_cell:
-            return _read(state, rows, gap, unit, factor)
+            return _read(state, rows), rows, exists
         # From a window's far edge it is the opposite sweep that points at the query.
-        inward = [(-1) ** k * m for k, m in enumerate(state)]
-        return [m[::-1] for m in _read(inward, rows[::-1], gap[::-1], unit, factor[::-1])]
+        return [(-1) ** k * m[::-1] for k, m in enumerate(_read(state, rows[::-1]))], rows, exists
 
     first = jnp.searchsorted(place, queries.position - bandwidth, side="right")
     last = jnp.searchsorted(place, queries.position + bandwidth, side="left") - 1
     near = part(jnp.stack([queries.below - 1, queries.above]), in_own_cell=True)
     far = part(jnp.stack([first, last]), in_own_cell=False)
-    return [a + b for a, b in zip(near, far, strict=True)]
+    return [near, far]
