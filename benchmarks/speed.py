@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     arguments = parser.parse_args()
 
-    print("| n | `sls` | `sls`, float32 | `jaxsim.fit` |", " | ".join(arguments.peers), "|")
+    print("| n | `sls` | `sls`, float32 | `jaxsim.fit` |", *(f"{p} |" for p in arguments.peers))
     print("|---" * (4 + len(arguments.peers)) + "|")
     for n in arguments.sizes:
         count, cells = 21 if n <= 10**4 else 5 if n <= 10**5 else 3, []
