@@ -27,6 +27,7 @@ def design_of(tmp_path, content, formula=FORMULA):
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("y,x,g", 'Y," X ",G'),
         CLEAN.rstrip(),
+        CLEAN.replace("None", "N\u00e9", 1).replace("None", "Ne\u0301"),
         "\ufeff" + CLEAN,
         CLEAN + ",,\n  \n,,\n",
         'Effect of x and g on y\n"Source: a survey, 2020",,\n\n' + CLEAN,

@@ -1,5 +1,6 @@
 """Find a frame's columns, and settle whether each holds numbers or labels."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ def as_labels(column: pd.Series) -> pd.Series:
 
 def _label(value: Any) -> Any:
     if isinstance(value, str):
-        return value.strip() or None
+        return unicodedata.normalize("NFC", value).strip() or None
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
