@@ -37,7 +37,7 @@ def clean(column: pd.Series, *, is_factor: bool) -> pd.Series:
     """Numbers as float64 and labels as categories, with NaN for what is missing."""
     if is_factor or isinstance(column.dtype, pd.CategoricalDtype):
         return as_labels(column)
-    if types.is_numeric_dtype(column) or types.infer_dtype(column) == "boolean":
+    if _holds_numbers(column):
         return as_numbers(column)
     if column.dtype.kind in "Mm":
         raise DataError(f"Column {column.name!r} holds dates or times. Convert it to a number.")
@@ -55,7 +55,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
     """Convert to float64, refusing text that is neither a number nor a missing mark."""
     if types.is_complex_dtype(column):
         raise DataError(f"Column {column.name!r} holds complex numbers. Take their real part.")
-    if types.is_numeric_dtype(column) or types.infer_dtype(column) == "boolean":
+    if _holds_numbers(column):
         numbers = column.astype("float64")
     else:
         text = column.astype("string").str.strip().str.replace("−", "-")
@@ -82,6 +82,10 @@ def as_labels(column: pd.Series) -> pd.Series:
     recoded = np.array([place.get(label, -1) for label in labels] + [-1])[codes]
     categories = pd.Categorical.from_codes(recoded, pd.Index(levels))
     return pd.Series(categories, index=column.index, name=column.name)
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    return bool(types.is_numeric_dtype(column) or types.infer_dtype(column) == "boolean")
 
 
 def _label(value: Any) -> Any:

@@ -20,24 +20,24 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 def read_table(path: Path, formula: str, encoding: str = "utf-8-sig") -> pd.DataFrame:
     """The table whose header names the formula's columns, indexed by line number."""
     try:
-        text = path.read_text(encoding)
+        text = path.read_text(encoding) + "\n"
     except UnicodeError as error:
         raise DataError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 CSV, or name "
             "its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from error
-    *lines, _ = (text + "\n").split("\n", _HEADER_WITHIN)
+    lines = text.split("\n", _HEADER_WITHIN)[:-1]
     above, separator, names = _find_header(lines, formula)
     if not any(names):
         raise DataError(f"{path} has no header row in its first {_HEADER_WITHIN} lines.")
-    body = "\n" * (above + 1) + (text + "\n").split("\n", above + 1)[-1]
+    body = ("\n" * (above + 1) + text.split("\n", above + 1)[-1]).encode()
 
     def parse(dtype: type | None = None) -> pd.DataFrame:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
                 frame = pd.read_csv(
-                    io.BytesIO(body.encode()),
+                    io.BytesIO(body),
                     sep=r"\s+" if separator == " " else separator,
                     skiprows=above + 1,
                     names=range(len(names)),
