@@ -1,0 +1,42 @@
+"""Cluster labels: from whatever users hold to the numbers 0, 1, 2, ..."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Int
+
+MISSING = np.iinfo(np.int32).min
+
+
+def as_cluster(labels: ArrayLike | None, size: int) -> Int[Array, " n"] | None:
+    """Integers that are equal where the labels are, with `MISSING` for NaN and None."""
+    if labels is None:
+        return None
+    labels = labels if isinstance(labels, jax.Array) else np.asarray(labels)
+    if labels.shape not in ((size,), (size, 1)):
+        raise ValueError(f"`cluster` must have shape ({size},), but has shape {labels.shape}.")
+    labels = labels.ravel()
+    if isinstance(labels, np.ndarray):  # On the host, where 64-bit labels keep all their bits.
+        missing = (labels != labels) | (labels.dtype == object and np.equal(labels, None))  # type: ignore[call-overload]
+        codes = np.unique(labels.astype(str) if labels.dtype == object else labels, False, True)[1]
+        return jax.device_put(np.where(missing, MISSING, codes).astype(np.int32))
+    if jnp.issubdtype(labels.dtype, jnp.floating):
+        bits = lax.bitcast_convert_type(labels, jnp.dtype(f"int{8 * labels.dtype.itemsize}"))
+        return jnp.where(jnp.isnan(labels), MISSING, jnp.where(labels == 0, 0, bits))
+    return labels.astype(int)
+
+
+def renumber(cluster: Int[Array, " n"], weights: Array | None) -> Int[Array, " n"]:
+    """Number the present rows' clusters from 0, in order of appearance; absent rows get 0."""
+    n = cluster.size
+    rows = jnp.arange(n, dtype=jnp.int32)
+    present = jnp.ones(n, bool) if weights is None else weights != 0
+    codes = jnp.unique(cluster, return_inverse=True, size=n)[1]
+    first = jax.ops.segment_min(jnp.where(present, rows, n), codes, n)[codes]
+    return jnp.where(present, jnp.cumsum(first == rows, dtype=jnp.int32)[first] - 1, 0)
+
+
+def cluster_sums(rows: Array, cluster: Int[Array, " n"]) -> Array:
+    """Sum rows by renumbered cluster, into n rows of which the last are 0."""
+    return jax.ops.segment_sum(rows, cluster, cluster.size)
