@@ -1,11 +1,12 @@
 """Nadaraya-Watson and local linear estimates along one index."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxsim import kernels
 from jaxsim.arrays import as_float, as_positive, as_vector, blank_absent, check_choice
@@ -123,6 +124,39 @@ def sorted_values(line: Line, y: Float[Array, "n k"], weights: Array | None) -> 
         scaled = blank_absent(weights, weights) / lax.stop_gradient(weights.max())
         columns = columns * scaled[:, None]
     return columns[line.order].T
+
+
+def leave_out(
+    index: Float[Array, " n"],
+    y: Float[Array, " n"],
+    weights: Array | None,
+    cluster: Int[Array, " n"] | None,
+    least_bandwidth: Array,
+    kernel: str,
+    degree: int,
+) -> tuple[Int[Array, " n"], Callable[[Array], tuple[Array, Array]]]:
+    """Sort once, for estimates of each row from the other rows, or from the other clusters.
+
+    Returns the rows' order, and a function from a bandwidth to the local mean and the
+    estimate of `degree` in that order: the criteria's short path.
+    """
+    if cluster is not None:
+        raise NotImplementedError
+    line = sort_rows(index, weights, least_bandwidth)
+    values = sorted_values(line, y[:, None], weights)
+    rank = jnp.arange(index.size, dtype=jnp.int32)
+    present = rank < line.present
+    position = jnp.where(present, line.position, line.position[0])
+    queries = Queries(position, jnp.where(present, rank, 1), rank + 1)
+
+    def fit(bandwidth: Array) -> tuple[Array, Array]:
+        shape = kernels.KERNELS[kernel]
+        sums = kernel_sums(line, values, queries, bandwidth, shape, 1 + 2 * degree)
+        mean, value = _local_line(sums)[:2] if degree else (_normalised(sums)[0][1:],) * 2
+        valid = is_valid(line, values, bandwidth)
+        return jnp.where(valid, mean[0], jnp.nan), jnp.where(valid, value[0], jnp.nan)
+
+    return line.order, fit
 
 
 def leave_one_out_fit(
