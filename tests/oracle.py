@@ -33,12 +33,14 @@ def log_kernel(d, kernel, beyond=None):
     return jnp.where(inside, both, tail)
 
 
-def dense_smooth(index, y, h, kernel, degree, weights=None, at=None, leave_one_out=False):
-    """Value and slope of a local constant or line, by a softmax over all pairs."""
+def dense_shares(index, h, kernel, weights, at, leave_one_out, cluster):
+    """Each row's share in each estimate, and its offsets from the point and the nearest row."""
     index = jnp.asarray(index)
     weights = jnp.ones_like(index) if weights is None else weights
     offset = index[None, :] - (index if at is None else at)[:, None]
     counts = (weights > 0) & ~(leave_one_out & jnp.eye(*offset.shape, dtype=bool))
+    if cluster is not None:
+        counts &= cluster[:, None] != cluster
     # Distances are taken from the nearest row, or an outlier's would cancel in the Hessian.
     nearest = jnp.argmin(jnp.where(counts, jnp.abs(offset), jnp.inf), axis=1)[:, None]
     side, near = jnp.where(offset < 0, -1, 1), jnp.take_along_axis(offset, nearest, axis=1)
@@ -47,7 +49,14 @@ def dense_smooth(index, y, h, kernel, degree, weights=None, at=None, leave_one_o
     beyond = side * jnp.where(same_side, apart, offset + near)
     logs = log_kernel(offset / h, kernel, jnp.where(counts, beyond, 0) / h)
     logs += jnp.log(jnp.where(weights > 0, weights, 1))
-    share = jax.nn.softmax(logs, axis=1, where=counts)
+    return jax.nn.softmax(logs, axis=1, where=counts), offset, apart
+
+
+def dense_smooth(
+    index, y, h, kernel, degree, weights=None, at=None, leave_one_out=False, cluster=None
+):
+    """Value and slope of a local constant or line, by a softmax over all pairs."""
+    share, offset, apart = dense_shares(index, h, kernel, weights, at, leave_one_out, cluster)
     mean, centre = share @ y, jnp.sum(share * offset, axis=1)
     deviation = apart - jnp.sum(share * apart, axis=1, keepdims=True)
     variance = jnp.sum(share * deviation**2, axis=1)
@@ -55,6 +64,16 @@ def dense_smooth(index, y, h, kernel, degree, weights=None, at=None, leave_one_o
     variance += least * jnp.maximum(1 - variance / least, 0) ** 3
     slope = jnp.sum(share * deviation * (y - mean[:, None]), axis=1) / variance
     return (mean - centre * slope if degree else mean), slope
+
+
+def dense_density(
+    index, y, h, response_h, kernel, weights=None, cluster=None, at=None, values=None
+):
+    """The density of y given the index: at each row, left out, or on the grid `at` × `values`."""
+    share, _, _ = dense_shares(index, h, kernel, weights, at, at is None, cluster)
+    apart = y[:, None] - (y if at is None else values)
+    heights = apart == 0 if response_h is None else jax.scipy.stats.norm.pdf(apart, 0, response_h)
+    return jnp.sum(share * heights, axis=1) if at is None else share @ heights
 
 
 def dense_criterion(coef, h, x, y, kernel, degree, weights):

@@ -6,6 +6,7 @@ from oracle import KERNELS, dense_smooth, log_kernel
 
 import jaxsim
 from jaxsim.smoothing import recurrence, spline
+from jaxsim.smoothing.local import leave_out
 
 RNG = np.random.default_rng(2)
 INDEX = np.round(RNG.normal(size=80), 2)  # With ties.
@@ -13,6 +14,11 @@ Y = np.column_stack([np.sin(2 * INDEX), INDEX**2]) + 0.2 * RNG.normal(size=(80, 
 WEIGHTS = RNG.uniform(0.5, 2, 80) * (RNG.random(80) > 0.2)
 AT = np.array([-50, -1.234, INDEX[3], 0.0051, 2.93, 1e4])
 H = 0.317
+# Runs of one cluster along the index, with strays; the labels are neither dense nor positive.
+CLUSTER = (
+    np.where(RNG.random(80) < 0.7, np.floor(1.5 * INDEX), RNG.integers(-2, 3, 80)).astype(int)
+    * 1001
+)
 
 
 def tolerance(kernel):
@@ -62,20 +68,70 @@ def test_density_is_the_kernel_density_estimate(kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_second_derivatives_in_index_values_weights_and_bandwidth(kernel):
+def test_whole_clusters_are_left_out(kernel):
+    present = WEIGHTS > 0
+    options = {"kernel": kernel, "degree": 1, "leave_one_out": True, "weights": WEIGHTS}
+    dense = jax.jit(lambda u, labels: dense_smooth(u, Y[:, 0], H, cluster=labels, **options))
+    # Tight clusters: a row's own cluster outweighs all the others by a factor of e^30 or more.
+    tight = CLUSTER / 100 + 0.1 * INDEX
+    for index, labels in [(tight, CLUSTER), (INDEX, np.arange(80)), (INDEX, CLUSTER)]:
+        holes = [np.where(present, a, np.nan) for a in (index, Y[:, 0], labels)]
+        result = jaxsim.smooth(*holes[:2], H, cluster=holes[2], **options)
+        for actual, expected in zip(
+            (result.value, result.slope), dense(index, labels), strict=True
+        ):
+            np.testing.assert_allclose(actual, expected * present, **tolerance(kernel))
+    foreign = WEIGHTS * (CLUSTER[:, None] != CLUSTER)
+    heights = np.exp(log_kernel((INDEX[:, None] - INDEX) / H, kernel))
+    expected = (
+        (heights * foreign).sum(1) / foreign.sum(1) / H / jaxsim.kernels.KERNELS[kernel].integral
+    )
+    np.testing.assert_allclose(result.density, expected * present, rtol=1e-5, atol=1e-10)
+
+
+def test_leave_out_gives_mean_and_line_in_sorted_order_or_nan():
+    @jax.jit
+    def fit(labels):
+        order, along = leave_out(INDEX, Y[:, 0], WEIGHTS, labels, 0.1, "matern", 1)
+        return jnp.zeros((2, 80)).at[:, order].set(jnp.stack(along(H)))
+
+    present = WEIGHTS > 0
+    dense = jax.jit(dense_smooth, static_argnums=(3, 4, 7))
+    for labels in (CLUSTER, CLUSTER * 2**50):  # The second are too wide to pack with a row.
+        for degree, actual in enumerate(np.asarray(fit(labels))):
+            expected, _ = dense(INDEX, Y[:, 0], H, "matern", degree, WEIGHTS, None, True, CLUSTER)
+            np.testing.assert_allclose(actual[present], expected[present], atol=1e-10)
+            assert np.isfinite(actual).all()
+    missing = np.where(np.arange(80) == present.argmax(), jaxsim.clusters.MISSING, CLUSTER)
+    assert np.isnan(fit(missing)).all()
+    assert np.isnan(fit(np.where(present, 7, CLUSTER))).all()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cluster"), [*((k, None) for k in KERNELS), ("matern", CLUSTER)]
+)
+def test_second_derivatives_in_index_values_weights_and_bandwidth(kernel, cluster):
     point = (INDEX, Y[:, 0], WEIGHTS, H)
     rng = np.random.default_rng(3)
     along = (*rng.normal(size=(3, 80)), 0.7)
+    counted = (WEIGHTS > 0) | (cluster is None)
 
     def fast(index, y, weights, h):
         result = jaxsim.smooth(
-            index, y, h, kernel=kernel, degree=1, leave_one_out=True, weights=weights
+            index,
+            y,
+            h,
+            kernel=kernel,
+            degree=1,
+            leave_one_out=True,
+            weights=weights,
+            cluster=cluster,
         )
-        return jnp.sum(jnp.sin(result.value) + 0.1 * result.slope)
+        return jnp.sum(jnp.sin(result.value) + 0.1 * result.slope, where=counted)
 
     def dense(index, y, weights, h):
-        value, slope = dense_smooth(index, y, h, kernel, 1, weights, leave_one_out=True)
-        return jnp.sum(jnp.sin(value) + 0.1 * slope)
+        value, slope = dense_smooth(index, y, h, kernel, 1, weights, None, True, cluster)
+        return jnp.sum(jnp.sin(value) + 0.1 * slope, where=counted)
 
     actual, expected = (
         jax.tree.leaves(jax.jit(lambda f=f: jax.jvp(jax.grad(f, range(4)), point, along))())
@@ -153,6 +209,8 @@ def test_the_gpu_gradient_lowers_without_a_loop():
         ({"kernel": "gauss"}, "kernel"),
         ({"degree": 2}, "degree"),
         ({"at": AT, "leave_one_out": True}, "`at`"),
+        ({"cluster": CLUSTER}, "leave_one_out"),
+        ({"cluster": CLUSTER[:5], "leave_one_out": True}, "cluster"),
     ],
 )
 def test_bad_arguments_are_named(change, named):

@@ -10,9 +10,11 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxsim import kernels
 from jaxsim.arrays import as_float, as_positive, as_vector, blank_absent, check_choice
+from jaxsim.clusters import MISSING, as_cluster
 from jaxsim.records import Smoothed
 from jaxsim.smoothing.line import Line, sort_rows
-from jaxsim.smoothing.sums import Queries, Sums, kernel_sums
+from jaxsim.smoothing.queries import Queries, all_rows, other_rows
+from jaxsim.smoothing.sums import Sums, kernel_sums
 
 _LEVER = 1e-4  # A local line is trusted up to 1/√_LEVER local standard deviations away.
 
@@ -33,6 +35,7 @@ def smooth(
     kernel: str = "matern",
     degree: int = 0,
     weights: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
 ) -> Smoothed:
     """Estimate E[y | index] by kernel smoothing, in O(n log n) time and linear memory.
 
@@ -48,6 +51,8 @@ def smooth(
         kernel: "matern", "gaussian" or "epanechnikov".
         degree: 0 for Nadaraya-Watson, 1 for local linear. The slope is always local linear.
         weights: Shape (n,), not negative. A row of weight 0 is absent, whatever it holds.
+        cluster: Labels of shape (n,). With them `leave_one_out` leaves out the row's whole
+            cluster, and absent rows get 0. A missing label, or one cluster only, gives NaN.
     """
     check_smoother(kernel, degree)
     index, y = as_vector("index", index), as_float("y", y)
@@ -63,17 +68,22 @@ def smooth(
         at = at if at.ndim == 0 else as_vector("at", at)
     if weights is not None:
         weights = as_vector("weights", weights, index.size)
-    bandwidth = as_positive("bandwidth", bandwidth)
-    return _smooth(index, y, bandwidth, at, weights, bool(leave_one_out), kernel, int(degree))
+    if cluster is not None and not leave_one_out:
+        raise ValueError("`cluster` says which rows to leave out: give `leave_one_out` with it.")
+    bandwidth, cluster = as_positive("bandwidth", bandwidth), as_cluster(cluster, index.size)
+    return _smooth(
+        index, y, bandwidth, at, weights, cluster, bool(leave_one_out), kernel, int(degree)
+    )
 
 
-@partial(jax.jit, static_argnums=(5, 6, 7))
+@partial(jax.jit, static_argnums=(6, 7, 8))
 def _smooth(
     index: Array,
     y: Array,
     bandwidth: Array,
     at: Array | None,
     weights: Array | None,
+    cluster: Array | None,
     leave_one_out: bool,
     kernel: str,
     degree: int,
@@ -87,20 +97,25 @@ def _smooth(
     points = jnp.where(finite, points, 0)
     total = values[0].sum()
 
-    below, above = rank + (not leave_one_out), rank + 1
-    if at is not None or weights is not None:
-        present = rank < line.present
-        found = jnp.searchsorted(jnp.where(present, line.position, jnp.inf), points)
-        below = jnp.where(present, below, found) if at is None else found
-        above = jnp.where(present, above, found) if at is None else found
+    present = rank < line.present
+    if at is not None:
+        queries = all_rows(line, points)
+    elif cluster is not None:
+        queries, finite = other_rows(line, cluster), present
+    else:
+        queries = Queries(points, rank + (not leave_one_out), rank + 1)
+        if weights is not None:
+            found = all_rows(line, points).below
+            below, above = (jnp.where(present, r, found) for r in (queries.below, queries.above))
+            queries = Queries(points, below, above)
     if leave_one_out:
-        total = total - values[0]
+        total = total - _own_weight(queries, values[0])
 
     shape = kernels.KERNELS[kernel]
-    sums = kernel_sums(line, values, Queries(points, below, above), bandwidth, shape, 3)
+    sums = kernel_sums(line, values, queries, bandwidth, shape, 3)
     mean, line_value, slope = _local_line(sums)
     density = sums.moments[0][0] * sums.mass / (total * bandwidth * shape.integral)
-    valid = is_valid(line, values, bandwidth)
+    valid = is_valid(line, values, bandwidth, cluster)
 
     def finish(result: Array, columns: tuple[int, ...]) -> Array:
         # An absent row may hold anything, and gets 0; a new point that is not finite, NaN.
@@ -140,20 +155,15 @@ def leave_out(
     Returns the rows' order, and a function from a bandwidth to the local mean and the
     estimate of `degree` in that order: the criteria's short path.
     """
-    if cluster is not None:
-        raise NotImplementedError
     line = sort_rows(index, weights, least_bandwidth)
     values = sorted_values(line, y[:, None], weights)
-    rank = jnp.arange(index.size, dtype=jnp.int32)
-    present = rank < line.present
-    position = jnp.where(present, line.position, line.position[0])
-    queries = Queries(position, jnp.where(present, rank, 1), rank + 1)
+    queries = other_rows(line, cluster)
 
     def fit(bandwidth: Array) -> tuple[Array, Array]:
         shape = kernels.KERNELS[kernel]
         sums = kernel_sums(line, values, queries, bandwidth, shape, 1 + 2 * degree)
         mean, value = _local_line(sums)[:2] if degree else (_normalised(sums)[0][1:],) * 2
-        valid = is_valid(line, values, bandwidth)
+        valid = is_valid(line, values, bandwidth, cluster)
         return jnp.where(valid, mean[0], jnp.nan), jnp.where(valid, value[0], jnp.nan)
 
     return line.order, fit
@@ -163,19 +173,31 @@ def leave_one_out_fit(
     line: Line, values: Array, bandwidth: Array, kernel: str, degree: int
 ) -> Float[Array, " n"]:
     """Leave-one-out estimates of one column, in sorted order: the criteria's short path."""
-    rank = jnp.arange(line.order.size, dtype=jnp.int32)
-    # Absent rows read the first row, so that they stay finite; they carry no weight.
-    present = rank < line.present
-    position = jnp.where(present, line.position, line.position[0])
-    queries = Queries(position, jnp.where(present, rank, 1), rank + 1)
+    queries = other_rows(line, None)
     sums = kernel_sums(line, values, queries, bandwidth, kernels.KERNELS[kernel], 1 + 2 * degree)
     fitted = _local_line(sums)[1] if degree else _normalised(sums)[0][1:]
     return fitted[0]
 
 
-def is_valid(line: Line, values: Array, bandwidth: Array) -> Array:
+def is_valid(line: Line, values: Array, bandwidth: Array, cluster: Array | None = None) -> Array:
     """Whether the smoother's input is usable; compiled code answers the rest with NaN."""
-    return (bandwidth > 0) & jnp.all((values[0] >= 0) & jnp.isfinite(line.position))
+    valid = (bandwidth > 0) & jnp.all((values[0] >= 0) & jnp.isfinite(line.position))
+    if cluster is None:
+        return valid
+    labels, present = cluster[line.order], jnp.arange(cluster.size) < line.present
+    return (
+        valid
+        & jnp.all(labels != MISSING, where=present)
+        & jnp.any(labels != labels[0], where=present)
+    )
+
+
+def _own_weight(queries: Queries, weights: Array) -> Array:
+    """The weight that each row leaves out: its own, or its cluster's."""
+    if queries.own is None:
+        return weights
+    line, own = queries.own
+    return jnp.zeros_like(weights).at[line.group].add(weights[line.order])[own.group]
 
 
 def _normalised(sums: Sums) -> list[Array]:

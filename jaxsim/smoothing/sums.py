@@ -14,21 +14,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.kernels import Kernel
-from jaxsim.smoothing.line import Line
+from jaxsim.smoothing.line import Line, search
+from jaxsim.smoothing.queries import Queries
 from jaxsim.smoothing.recurrence import recur
 
 _FAR = 1e3  # Bandwidths over which every kernel underflows to 0, in any precision.
-
-
-class Queries(NamedTuple):
-    """Where to evaluate, and which sorted rows count: [0, below) and [above, count)."""
-
-    position: Float[Array, " m"]
-    below: Int[Array, " m"]
-    above: Int[Array, " m"]
 
 
 class Sums(NamedTuple):
@@ -42,6 +35,25 @@ class Sums(NamedTuple):
     origin: Float[Array, " m"]
     unit: Float[Array, " m"]
     mass: Float[Array, " m"]
+    nearest: Float[Array, " m"]  # |d| at the nearest row; mass = unit²·exp(-rate·nearest).
+
+
+class _Frame(NamedTuple):
+    """What the nearest rows that count fix for a query. Sums in one frame can be subtracted."""
+
+    nearest: Float[Array, " m"]
+    unit: Float[Array, " m"]
+    start: Float[Array, " m"]  # The nearest row's position.
+    reached: Bool[Array, "2 m"]  # Whether a side has a row within one bandwidth.
+
+
+class _Neighbours(NamedTuple):
+    """The first row that counts on each side."""
+
+    rows: Int[Array, "2 m"]
+    exists: Bool[Array, "2 m"]
+    beyond: Float[Array, "2 m"]  # How many bandwidths farther it is than the nearest row.
+    nearest_row: Int[Array, " m"] | int  # -1 if that row is on another line.
 
 
 class _Anchors(NamedTuple):
@@ -61,15 +73,43 @@ def kernel_sums(
     orders: int,
 ) -> Sums:
     """Sum sorted `values` (0 in absent rows) against K(d)·dʲ for each j < `orders`."""
-    rows = jnp.stack([queries.below - 1, queries.above])
-    exists = (rows >= 0) & (rows < line.present)
-    rows = jnp.clip(rows, 0, line.position.size - 1)
+    rows, exists = _locate(line, queries, jnp.stack([queries.below - 1, queries.above]))
     gap = jnp.where(exists, _outward(line.position[rows] - queries.position), 0) / bandwidth
     is_left = exists[0] & ~(exists[1] & (gap[1] < gap[0]))
     nearest = jnp.where(is_left, gap[0], gap[1])
     nearest_row = jnp.where(is_left, rows[0], rows[1])
-    beyond = jnp.minimum(jnp.where(exists, gap - nearest, _FAR), _FAR)
     unit = 1 + lax.stop_gradient(nearest)
+    place, point = line.place[rows], queries.position
+    reached = exists & jnp.stack([place[0] > point - bandwidth, place[1] < point + bandwidth])
+    frame = _Frame(nearest, unit, line.position[nearest_row], reached)
+    sides = _Neighbours(rows, exists, gap - nearest, nearest_row)
+    total = _moments(line, values, queries, sides, frame, bandwidth, kernel, orders)
+    if queries.own is not None:
+        own_line, own = queries.own
+        own_rows, exists = _locate(own_line, own, jnp.stack([own.below - 1, own.above]))
+        # Measured from the foreign row, as in its sweep; from a far query it would round.
+        further = jnp.where(exists, _outward(own_line.position[own_rows] - line.position[rows]), 0)
+        sides = _Neighbours(own_rows, exists, sides.beyond + further / bandwidth, -1)
+        values = values[:, own_line.order]
+        parts = _moments(own_line, values, own, sides, frame, bandwidth, kernel, orders)
+        total = [t - part for t, part in zip(total, parts, strict=True)]
+    origin = jnp.where(is_left, -nearest, nearest) / unit
+    return Sums(total, origin, unit, unit**2 * jnp.exp(-kernel.rate * nearest), nearest)
+
+
+def _moments(
+    line: Line,
+    values: Array,
+    queries: Queries,
+    sides: _Neighbours,
+    frame: _Frame,
+    bandwidth: Array,
+    kernel: Kernel,
+    orders: int,
+) -> list[Array]:
+    """`Sums.moments` over each query's neighbours and the rows behind them."""
+    rows, nearest, unit = sides.rows, frame.nearest, frame.unit
+    beyond = jnp.minimum(jnp.where(sides.exists, sides.beyond, _FAR), _FAR)
     reach = jnp.minimum(nearest, _FAR)
     steps = _steps(line, bandwidth)
     values = jnp.stack([values, values[:, ::-1]])
@@ -79,10 +119,10 @@ def kernel_sums(
             outward = jnp.where(counts, _outward(line.position[rows] - start), 0)
             return jnp.minimum(outward / bandwidth / unit, _FAR)
 
-        lead = distance(line.position[nearest_row], exists & (rows != nearest_row))
+        lead = distance(frame.start, exists & (rows != sides.nearest_row))
         return _Anchors(rows, distance(queries.position, exists), lead)
 
-    neighbours = anchor(rows, exists)
+    neighbours = anchor(rows, sides.exists)
 
     def term(rate: Array | float, polynomial: tuple[Array | float, ...]) -> list[Array]:
         """Sums for polynomial(d)·exp(-rate·d), relative to the tail at the nearest row."""
@@ -102,11 +142,23 @@ def kernel_sums(
     if kernel.window:
         scale = jnp.exp(kernel.rate * jnp.minimum(nearest, 2.0))
         size = len(kernel.window) + orders - 1
-        for held, ends, counts in _window(line, values, queries, bandwidth, size):
+        for held, ends, counts in _window(line, values, queries, frame.reached, bandwidth, size):
             parts = _combine(held, anchor(ends, counts), scale * counts, kernel.window, unit)
             total = [t + part for t, part in zip(total, parts, strict=True)]
-    origin = jnp.where(is_left, -nearest, nearest) / unit
-    return Sums(total, origin, unit, unit**2 * jnp.exp(-kernel.rate * nearest))
+    return total
+
+
+def _locate(line: Line, queries: Queries, rows: Array) -> tuple[Array, Array]:
+    """`rows` moved into bounds, and which of them are present and in the query's group."""
+    exists = (rows >= 0) & (rows < line.present)
+    rows = jnp.clip(rows, 0, line.position.size - 1)
+    return rows, exists if line.group is None else exists & (line.group[rows] == queries.group)
+
+
+def _joined(line: Line) -> Array:
+    """Whether a sweep runs on from each row to the next."""
+    inside = jnp.arange(1, line.position.size) < line.present
+    return inside if line.group is None else inside & (line.group[1:] == line.group[:-1])
 
 
 def _outward(offset: Array) -> Array:
@@ -116,8 +168,7 @@ def _outward(offset: Array) -> Array:
 
 def _steps(line: Line, bandwidth: Array) -> Array:
     """Each row's gap to the one before it in each sweep; _FAR where a sweep starts."""
-    inside = jnp.arange(1, line.position.size) < line.present
-    gaps = jnp.where(inside, jnp.minimum(jnp.diff(line.position) / bandwidth, _FAR), _FAR)
+    gaps = jnp.where(_joined(line), jnp.minimum(jnp.diff(line.position) / bandwidth, _FAR), _FAR)
     return jnp.pad(jnp.stack([gaps, gaps[::-1]]), ((0, 0), (1, 0)), constant_values=_FAR)
 
 
@@ -161,39 +212,27 @@ def _combine(
 
 
 def _window(
-    line: Line, values: Array, queries: Queries, bandwidth: Array, size: int
+    line: Line, values: Array, queries: Queries, reached: Array, bandwidth: Array, size: int
 ) -> list[tuple[list[Array], Array, Array]]:
     """The rows within one bandwidth of each query, as (moments, anchor rows, which count).
 
     Cut the line into cells one bandwidth wide, and restart the sweeps in each. Half a
     window is then the near part of the query's own cell plus the near part of the next,
-    and no two running sums are ever subtracted.
+    and no two running sums are ever subtracted. A side that is `reached` takes the next
+    cell's part whole, with any rows that the query skips: a cluster's own line does the same.
     """
-    n = line.position.size
-    present = jnp.arange(n) < line.present
-    origin = line.position[line.present // 2]
-    # The running maximum mends what swaps the sort may leave between near-ties.
-    place = lax.cummax(jnp.where(present, lax.stop_gradient(line.position), jnp.inf))
-    cell = jnp.floor((place - origin) / bandwidth)
-    own = jnp.floor((queries.position - origin) / bandwidth)
-    same = cell[1:] == cell[:-1]
-    keep = jnp.pad(jnp.stack([same, same[::-1]]), ((0, 0), (1, 0))) & jnp.stack(
-        [present, present[::-1]]
-    )
+    cell = jnp.floor((line.place - line.middle) / bandwidth)
+    own = jnp.floor((queries.position - line.middle) / bandwidth)
+    same = (cell[1:] == cell[:-1]) & _joined(line)
+    keep = jnp.pad(jnp.stack([same, same[::-1]]), ((0, 0), (1, 0)))
     state = _sweep(_steps(line, bandwidth), keep.astype(values.dtype), values, size)
 
-    def part(rows: Array, *, in_own_cell: bool) -> tuple[list[Array], Array, Array]:
-        exists = (rows >= 0) & (rows < line.present)
-        exists &= jnp.stack([rows[0] < queries.below, rows[1] >= queries.above])
-        rows = jnp.clip(rows, 0, n - 1)
-        exists &= (cell[rows] == own) == in_own_cell
-        if in_own_cell:
-            return _read(state, rows), rows, exists
-        # From a window's far edge it is the opposite sweep that points at the query.
-        return [(-1) ** k * m[::-1] for k, m in enumerate(_read(state, rows[::-1]))], rows, exists
+    rows, exists = _locate(line, queries, jnp.stack([queries.below - 1, queries.above]))
+    near = _read(state, rows), rows, exists & (cell[rows] == own)
 
-    first = jnp.searchsorted(place, queries.position - bandwidth, side="right")
-    last = jnp.searchsorted(place, queries.position + bandwidth, side="left") - 1
-    near = part(jnp.stack([queries.below - 1, queries.above]), in_own_cell=True)
-    far = part(jnp.stack([first, last]), in_own_cell=False)
-    return [near, far]
+    first = search(line, queries.position - bandwidth, queries.group, "right")
+    last = search(line, queries.position + bandwidth, queries.group, "left") - 1
+    rows, exists = _locate(line, queries, jnp.stack([first, last]))
+    # From a window's far edge it is the opposite sweep that points at the query.
+    held = [(-1) ** k * m[::-1] for k, m in enumerate(_read(state, rows[::-1]))]
+    return [near, (held, rows, exists & reached & (cell[rows] != own))]
