@@ -72,7 +72,7 @@ def test_whole_clusters_are_left_out(kernel):
     present = WEIGHTS > 0
     options = {"kernel": kernel, "degree": 1, "leave_one_out": True, "weights": WEIGHTS}
     dense = jax.jit(lambda u, labels: dense_smooth(u, Y[:, 0], H, cluster=labels, **options))
-    # Tight clusters: a row's own cluster outweighs all the others by a factor of e^30 or more.
+    # Clusters about 30 bandwidths apart, where a total less the own cluster's sum cancels.
     tight = CLUSTER / 100 + 0.1 * INDEX
     for index, labels in [(tight, CLUSTER), (INDEX, np.arange(80)), (INDEX, CLUSTER)]:
         holes = [np.where(present, a, np.nan) for a in (index, Y[:, 0], labels)]

@@ -51,6 +51,11 @@ def group_rows(line: Line, labels: Int[Array, " n"]) -> Line:
     return Line(order, line.position[order], line.present, line.place[order], line.middle, group)
 
 
+def unsort(line: Line, rows: Array) -> Array:
+    """Put sorted rows back in the order that the line was sorted from."""
+    return jnp.zeros_like(rows).at[line.order].set(rows, unique_indices=True)
+
+
 def run_starts(labels: Array) -> Bool[Array, " n"]:
     """Where each run of equal labels begins."""
     return jnp.pad(labels[1:] != labels[:-1], (1, 0), constant_values=True)

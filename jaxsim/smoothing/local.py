@@ -12,7 +12,7 @@ from jaxsim import kernels
 from jaxsim.arrays import as_float, as_positive, as_vector, blank_absent, check_choice
 from jaxsim.clusters import MISSING, as_cluster
 from jaxsim.records import Smoothed
-from jaxsim.smoothing.line import Line, sort_rows
+from jaxsim.smoothing.line import Line, sort_rows, unsort
 from jaxsim.smoothing.queries import Queries, all_rows, other_rows
 from jaxsim.smoothing.sums import Sums, kernel_sums
 
@@ -122,7 +122,7 @@ def _smooth(
         result = jnp.where(finite, result, 0 if at is None else jnp.nan)
         result = jnp.where(valid, result, jnp.nan).T
         if at is None:
-            result = jnp.zeros_like(result).at[line.order].set(result, unique_indices=True)
+            result = unsort(line, result)
         return result.reshape((index if at is None else at).shape + columns)
 
     return Smoothed(
@@ -200,10 +200,15 @@ def _own_weight(queries: Queries, weights: Array) -> Array:
     return jnp.zeros_like(weights).at[line.group].add(weights[line.order])[own.group]
 
 
-def _normalised(sums: Sums) -> list[Array]:
+def per_weight(moment: Array, sums: Sums) -> Array:
+    """Divide by the sum of the weights, which are the first column of `sums`."""
     # Dividing by a constant first keeps the quotient rule's squares in float32's range.
     size = lax.stop_gradient(sums.moments[0][0])
-    return [(m / size) / (sums.moments[0][0] / size) for m in sums.moments]
+    return (moment / size) / (sums.moments[0][0] / size)
+
+
+def _normalised(sums: Sums) -> list[Array]:
+    return [per_weight(m, sums) for m in sums.moments]
 
 
 def _local_line(sums: Sums) -> tuple[Array, Array, Array]:

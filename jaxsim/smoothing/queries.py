@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxsim.smoothing.line import Line, group_rows, run_starts
+from jaxsim.smoothing.line import Line, group_rows, run_starts, unsort
 
 
 class Queries(NamedTuple):
@@ -42,7 +42,7 @@ def other_rows(line: Line, cluster: Int[Array, " n"] | None) -> Queries:
     if cluster is not None:
         own_line = group_rows(line, cluster[line.order])
         assert own_line.group is not None
-        own_rank = jnp.zeros_like(rank).at[own_line.order].set(rank, unique_indices=True)
+        own_rank = unsort(own_line, rank)
         group = jnp.where(present, own_line.group[own_rank], -1)
         starts = run_starts(group)
         below = lax.cummax(jnp.where(starts, rank, 0))
