@@ -93,6 +93,20 @@ def blank_absent(array: Array, weights: Array | None) -> Array:
     return jnp.where(jnp.expand_dims(weights != 0, range(1, array.ndim)), array, 0)
 
 
+def fill_absent(array: Array, weights: Array | None) -> Array:
+    """Like `blank_absent`, with a copy of a present row: for functions that 0 may not suit."""
+    if weights is None:
+        return array
+    present = weights != 0
+    return jnp.where(jnp.expand_dims(present, range(1, array.ndim)), array, array[present.argmax()])
+
+
+def standard_deviation(values: Array, weights: Array | None) -> Array:
+    """The weighted standard deviation, with divisor n."""
+    mean = jnp.average(values, weights=weights)
+    return jnp.sqrt(jnp.average((values - mean) ** 2, weights=weights))
+
+
 def sortable(bits: Array) -> Array:
     """Map floats' bits to integers in the floats' order, and back; integers sort faster."""
     return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)

@@ -6,7 +6,7 @@ A chart sets how coefficients and their covariance are reported, never the direc
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import blank_absent, check_choice, full_precision
+from jaxsim.arrays import blank_absent, check_choice, full_precision, standard_deviation
 
 CHARTS = ("sphere", "first", "standard")
 
@@ -25,10 +25,7 @@ def size(
     if x is None:
         raise ValueError('The "standard" chart scales the index x @ coef, so it needs `x`.')
     weights = None if weights is None else jnp.asarray(weights)
-    index = blank_absent(jnp.asarray(x), weights) @ coef
-    return jnp.sqrt(
-        jnp.average((index - jnp.average(index, weights=weights)) ** 2, weights=weights)
-    )
+    return standard_deviation(blank_absent(jnp.asarray(x), weights) @ coef, weights)
 
 
 def normalize(

@@ -1,10 +1,14 @@
 """What the core returns: frozen pytrees, whose arrays gain a leading axis under `vmap`."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array, Float, Int
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.families import Family
 
 
 @jax.tree_util.register_dataclass
@@ -24,10 +28,23 @@ class Spec:
     method: str
     kernel: str
     degree: int
-    chart: str
+    chart: str | None  # None with `index_fn`.
     refine: bool
     max_steps: int
+    tolerance: float | None
     optimizer: Any  # An optax transformation, or None.
+    index_fn: Callable[[Any, Array], Array] | None
+    variance_fn: Callable[[Array], Array] | None
+
+
+class Inputs(NamedTuple):
+    """The options of a fit that may be traced, as they were given."""
+
+    weights: Float[Array, " n"] | None
+    cluster: Int[Array, " n"] | None
+    trim: Bool[Array, " n"] | Float[Array, ""] | None
+    relative_bandwidth: Float[Array, ""] | None
+    family: Family
 
 
 class Scaling(NamedTuple):
@@ -45,10 +62,13 @@ class Scaling(NamedTuple):
 class Solution(NamedTuple):
     """Where a fit ended, in the units of its `Scaling`; inference resumes from here."""
 
+    inputs: Inputs
     scaling: Scaling
-    direction: Float[Array, " p"]
     reach: Float[Array, ""]  # Of the spline link's knots.
+    direction: Float[Array, " p"]
+    link: Float[Array, " k"] | None  # The spline's coefficients, under a family.
     penalty: Float[Array, ""]  # On the roughness of the spline link.
+    emphasis: Float[Array, " n"] | None  # A factor on each row's weight, from a pilot fit.
 
 
 @jax.tree_util.register_dataclass
@@ -57,25 +77,90 @@ class IndexFit:
     """A fitted single-index model. It does not hold the data.
 
     Attributes:
-        coef: θ, in the chart `spec.chart`.
-        bandwidth: In the units of the index x @ coef.
-        criterion: The mean squared leave-one-out error at `coef` and `bandwidth`.
+        coef: θ, in the chart `spec.chart`; or the parameters of `index_fn`, as a pytree.
+        bandwidth: In the units of the index.
+        response_bandwidth: For `sml`, in the units of y, and 0 if y is discrete.
+        criterion: The method's leave-one-out criterion at these.
         status: A value of `Status`; 0 is fine.
         steps: Steps taken on all rows by the last optimiser that ran.
         outliers: Rows that counted less, or not at all, for a wild covariate value.
-        weights: The weights given, or None.
-        solution: Internal state that `influence` and `covariance` need.
-        rows: How many rows the data had, absent ones included.
+        weights: The weights given, or None; for `efficient_sls`, those it ended with.
+        cluster: Each row's cluster, numbered from 0, or None.
+        trim: Which rows were trimmed, or None.
+        family: The family, with any parameter that was estimated.
+        solution: Internal state that the calls after a fit need.
+        shape: That of x, absent rows included.
         spec: The options used.
     """
 
-    coef: Float[Array, " p"]
+    coef: Any
     bandwidth: Float[Array, ""]
+    response_bandwidth: Float[Array, ""] | None
     criterion: Float[Array, ""]
     status: Int[Array, ""]
     steps: Int[Array, ""]
     outliers: Int[Array, ""]
     weights: Float[Array, " n"] | None = dataclasses.field(repr=False)
+    cluster: Int[Array, " n"] | None = dataclasses.field(repr=False)
+    trim: Bool[Array, " n"] | None = dataclasses.field(repr=False)
+    family: Family = dataclasses.field(repr=False)
     solution: Solution = dataclasses.field(repr=False)
-    rows: int = dataclasses.field(metadata={"static": True})
+    shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
     spec: Spec = dataclasses.field(metadata={"static": True})
+
+    @property
+    def flat_coef(self) -> Float[Array, " p"]:
+        """`coef` as one vector, in the order that covariances use."""
+        return ravel_pytree(self.coef)[0]
+
+    def index(self, x: Any) -> Float[Array, " m"]:
+        """The index of rows x; a linear one is centred, so that no offset costs it digits."""
+        if self.spec.index_fn is None:
+            return (x - self.solution.scaling.centre) @ self.coef
+        return self.spec.index_fn(self.coef, x).reshape(len(x))
+
+
+class Influence(NamedTuple):
+    """An estimate in the standard chart, and its sampling error to first order."""
+
+    coef: Float[Array, " p"]
+    rows: Float[Array, "n p"]  # θ̂ - θ ≈ their sum.
+    model: Float[Array, "p p"]  # The covariance if the model is right about the noise too.
+    identified: Bool[Array, " p"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Test:
+    """A test's statistic and p-value, and the number of restrictions it tests."""
+
+    __test__ = False  # Not for pytest to collect.
+
+    statistic: Float[Array, ""]
+    p_value: Float[Array, ""]
+    df: int = dataclasses.field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bands:
+    """The link at m values of the index. `lower` and `upper` hold at each point by itself."""
+
+    index: Float[Array, " m"]
+    value: Float[Array, " m"]
+    std_errors: Float[Array, " m"]
+    lower: Float[Array, " m"]
+    upper: Float[Array, " m"]
+    simultaneous_lower: Float[Array, " m"]
+    simultaneous_upper: Float[Array, " m"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Effects:
+    """Average marginal effects, and the share of rows that each moves outside the index's range."""
+
+    value: Float[Array, " k"]
+    std_errors: Float[Array, " k"]
+    covariance: Float[Array, "k k"]
+    extrapolated: Float[Array, " k"]

@@ -14,6 +14,7 @@ class Status(enum.IntEnum):
     STARTS_DISAGREE = 2
     NO_SIGNAL = 3
     NO_OVERLAP = 4
+    SEPARATION = 5
     NONFINITE = 20
     BAD_WEIGHTS = 21
     TOO_FEW_ROWS = 22
@@ -21,6 +22,8 @@ class Status(enum.IntEnum):
     COLLINEAR = 24
     LOW_PRECISION = 25
     BAD_OPTION = 26
+    BAD_RESPONSE = 27
+    BAD_CLUSTER = 28
 
     @property
     def has_estimate(self) -> bool:
@@ -62,6 +65,11 @@ _MESSAGES = {
         "each group has its own link, and that coefficient's size and sign are not identified. "
         "Fit the groups separately, or add a continuous covariate that matters."
     ),
+    Status.SEPARATION: (
+        "The index separates the two responses perfectly, so a range of directions fits as well "
+        "and the standard errors mean little. Look for a covariate that gives the response away, "
+        "or use fewer covariates or more rows."
+    ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "
         "Drop those rows or give them weight 0."
@@ -80,6 +88,10 @@ _MESSAGES = {
         "Subtract the mean first, or use float64."
     ),
     Status.BAD_OPTION: (
-        "`start` must be finite and not all 0, and `relative_bandwidth` positive and finite."
+        "`start` must give a finite index that is not constant, `relative_bandwidth` must be "
+        "positive and finite, `trim` must be under 0.5 or leave enough rows, and `variance_fn` "
+        "must be finite and not negative."
     ),
+    Status.BAD_RESPONSE: "A response is outside its family's range. Choose another family.",
+    Status.BAD_CLUSTER: "There must be two clusters or more, and no label may be missing.",
 }

@@ -129,11 +129,6 @@ def test_jit_and_vmap_keep_each_members_result_and_status(xy):
         np.testing.assert_allclose(covariances[i], jaxsim.covariance(single, x, ys[i]), rtol=1e-2)
 
 
-def test_differentiating_a_fit_is_refused_rather_than_wrong(xy):
-    with pytest.raises(NotImplementedError, match="sls_criterion"):
-        jax.jacfwd(lambda y: fit_of(xy[0], y).coef)(xy[1])
-
-
 def test_weights_have_no_scale_and_absent_rows_may_hold_anything(xy):
     x, y = xy
     weights = np.random.default_rng(4).uniform(0.2, 3, 400)

@@ -1,21 +1,19 @@
-"""Ichimura's leave-one-out least-squares criterion."""
+"""The leave-one-out criteria of the mean: Ichimura's, and its like for every family."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+import dataclasses
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_data, as_positive, as_vector, blank_absent, full_precision
-from jaxsim.linear.scaling import Sample, index_sd
-from jaxsim.linear.subsample import subsample
-from jaxsim.search.bandwidth import cross_validate
-from jaxsim.smoothing.line import sort_rows
-from jaxsim.smoothing.local import check_smoother, is_valid, leave_one_out_fit, sorted_values
-
-_BANDWIDTH_ROWS = 4096
+from jaxsim import families
+from jaxsim.arrays import as_data, as_positive, as_vector, blank_absent, fill_absent, full_precision
+from jaxsim.clusters import as_cluster
+from jaxsim.estimators.options import as_trim
+from jaxsim.families import Family
+from jaxsim.search.bandwidth import Losses
+from jaxsim.smoothing.local import check_smoother, leave_out
 
 
 def sls_criterion(
@@ -27,103 +25,112 @@ def sls_criterion(
     kernel: str = "matern",
     degree: int = 0,
     weights: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    trim: ArrayLike | None = None,
 ) -> Array:
     """The mean squared leave-one-out error of a kernel smoother along x @ coef.
 
     Σ w_i·(y_i - ĝ₋ᵢ(θ'x_i))² / Σ w_i, with ĝ as in `smooth`, whose options these are:
     Geenens and Delecroix (2005), eq. (14) and (19). Twice differentiable in every array.
-    `bandwidth` is in the units of the index, so scaling both changes nothing.
+    `bandwidth` is in the units of the index, so scaling both changes nothing. Rows where the
+    booleans `trim` are True stay in the smoother, but their errors do not count.
     """
-    check_smoother(kernel, degree)
-    x, y, weights = as_data(x, y, weights)
-    coef, bandwidth = as_vector("coef", coef, x.shape[1]), as_positive("bandwidth", bandwidth)
-    return _criterion(coef, bandwidth, x, y, weights, kernel, int(degree))
+    options = {"kernel": kernel, "degree": degree, "weights": weights, "cluster": cluster}
+    return m_criterion(coef, bandwidth, x, y, families.gaussian, trim=trim, **options)  # type: ignore[arg-type]
 
 
-@partial(jax.jit, static_argnums=(5, 6))
-@full_precision
-def _criterion(
-    coef: Array, h: Array, x: Array, y: Array, weights: Array | None, kernel: str, degree: int
+def m_criterion(
+    coef: ArrayLike,
+    bandwidth: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    family: Family | str = "gaussian",
+    *,
+    kernel: str = "matern",
+    degree: int = 0,
+    weights: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    trim: ArrayLike | None = None,
 ) -> Array:
-    index = blank_absent(x, weights) @ coef
-    return _losses_along(index, y, weights, None, h, kernel, degree)(h)[1]
+    """`sls_criterion` with a family's loss in place of the squared error.
 
-
-class KernelProblem(NamedTuple):
-    """The criterion on whitened data, as the estimator minimises it.
-
-    The loss minimised counts each row's error by its `share`, so that wild rows do not
-    steer it; the criterion reported is that of all rows.
+    It is NaN if a response is outside the family's range.
     """
+    family = families.as_family(family)
+    if family.params_fn is not None:
+        raise ValueError(
+            f"The {family.name} criterion needs its parameter: pass a fit's `.family`, "
+            "or one such as jaxsim.families.negative_binomial(4)."
+        )
+    check_smoother(kernel, degree)
+    coef, x, rows = criterion_arguments(coef, x, y, weights, cluster, trim)
+    smoother = Smoother(kernel, int(degree), family)
+    return _criterion(coef, as_positive("bandwidth", bandwidth), x, rows, smoother)
 
-    sample: Sample
+
+class Rows(NamedTuple):
+    """What a criterion knows of each row, besides its index."""
+
+    y: Array
     weights: Array | None
-    share: Array
-    floor: Array
-    relative: Array | None  # If given, the bandwidth is this many sd of the index.
-    kernel: str
-    degree: int
+    cluster: Array | None
+    trim: Array | None
+    share: Array | None = None  # In the loss that is minimised, so that wild rows do not steer.
 
-    def loss(self, direction: Array, bandwidth: Array) -> Array:
-        """What the joint minimisation minimises."""
-        return self._along(direction)(self._bandwidth(direction, bandwidth))[0]
+    def means(self, losses: Array, order: Any = slice(None)) -> tuple[Array, Array]:
+        """The mean loss that is minimised, and the criterion; `losses` are of the rows `order`."""
+        whole = jnp.ones_like(self.y) if self.weights is None else self.weights
+        whole = whole if self.trim is None else jnp.where(self.trim, 0, whole)
+        shared = whole if self.share is None else whole * self.share
+        return shared[order] @ losses / shared.sum(), whole[order] @ losses / whole.sum()
 
-    def evaluate(self, direction: Array, bandwidth: Array) -> tuple[Array, Array]:
-        """The bandwidth in force and the criterion there."""
-        bandwidth = self._bandwidth(direction, bandwidth)
-        return bandwidth, self._along(direction)(bandwidth)[1]
 
-    def choose_bandwidth(self, direction: Array) -> tuple[Array, Array]:
-        """Like `evaluate`, at the cross-validated bandwidth for this direction."""
-        z, y, _ = self.sample
-        if self.relative is not None:
-            return self.evaluate(direction, self.floor)
-        if y.size <= _BANDWIDTH_ROWS:
-            return cross_validate(self._along(direction), self.floor)
-        # The best bandwidth shrinks like n^(-1/5), so a subsample's can be scaled down.
-        rows, taken = subsample(y.size, _BANDWIDTH_ROWS, self.weights)
-        present = y.size if self.weights is None else jnp.sum(self.weights != 0)
-        shrink = (taken.sum(dtype=y.dtype) / present) ** 0.2
-        weights = None if self.weights is None else self.weights[rows] * taken
-        losses_fn = _losses_along(
-            z[rows] @ direction,
-            y[rows],
-            weights,
-            self.share[rows],
-            self.floor,
-            self.kernel,
-            self.degree,
+def criterion_arguments(
+    coef: ArrayLike, x: ArrayLike, y: ArrayLike, weights: Any, cluster: Any, trim: Any
+) -> tuple[Array, Array, Rows]:
+    """Check and convert what every criterion takes."""
+    x, y, weights = as_data(x, y, weights)
+    trim = as_trim(trim, y.size)
+    if trim is not None and trim.ndim == 0:
+        raise ValueError(
+            "A criterion's `trim` must be one boolean a row, such as a fit's `.trim`: "
+            "a share would let an optimiser trim away the large errors."
         )
-        return self.evaluate(direction, shrink * cross_validate(losses_fn, self.floor / shrink)[0])
+    return (
+        as_vector("coef", coef, x.shape[1]),
+        x,
+        Rows(y, weights, as_cluster(cluster, y.size), trim),
+    )
 
-    def _bandwidth(self, direction: Array, free: Array) -> Array:
-        return free if self.relative is None else self.relative * index_sd(self.sample, direction)
 
-    def _along(self, direction: Array) -> Callable[[Array], tuple[Array, Array]]:
-        z, y, _ = self.sample
-        return _losses_along(
-            z @ direction, y, self.weights, self.share, self.floor, self.kernel, self.degree
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Smoother:
+    """A kernel estimate of the mean, judged by a family's loss."""
+
+    kernel: str = dataclasses.field(metadata={"static": True})
+    degree: int = dataclasses.field(metadata={"static": True})
+    family: Family
+
+    def along(self, index: Array, rows: Rows, least: Array) -> Losses:
+        """Sort once, for bandwidths of about `least` or more; return h ↦ `Rows.means`."""
+        y, family = fill_absent(rows.y, rows.weights), self.family
+        order, estimate_fn = leave_out(
+            index, y, rows.weights, rows.cluster, least, self.kernel, self.degree
         )
+        target, typical = y[order], jnp.average(y, weights=rows.weights)
+        if family.is_bounded:
+            target = jnp.where(family.accepts(target), target, jnp.nan)
+
+        def losses(bandwidth: Array) -> tuple[Array, Array]:
+            mean, value = estimate_fn(bandwidth.reshape(()))
+            value = family.confine(value, mean) if self.degree else value
+            return rows.means(family.loss(target, family.inside(value, typical)), order)
+
+        return losses
 
 
-def _losses_along(
-    index: Array,
-    y: Array,
-    weights: Array | None,
-    share: Array | None,
-    least_bandwidth: Array,
-    kernel: str,
-    degree: int,
-) -> Callable[[Array], tuple[Array, Array]]:
-    """Sort once, and return h ↦ (criterion with each row's error times its share, criterion)."""
-    line = sort_rows(index, weights, least_bandwidth)
-    values = sorted_values(line, y[:, None], weights)
-    target, whole = blank_absent(y, weights)[line.order], values[0]
-    shared = whole if share is None else whole * share[line.order]
-
-    def losses(bandwidth: Array) -> tuple[Array, Array]:
-        errors = (target - leave_one_out_fit(line, values, bandwidth, kernel, degree)) ** 2
-        loss = jnp.where(is_valid(line, values, bandwidth), whole @ errors / whole.sum(), jnp.nan)
-        return shared @ errors / shared.sum(), loss
-
-    return losses
+@jax.jit
+@full_precision
+def _criterion(coef: Array, bandwidth: Array, x: Array, rows: Rows, smoother: Smoother) -> Array:
+    return smoother.along(blank_absent(x, rows.weights) @ coef, rows, bandwidth)(bandwidth)[1]

@@ -5,17 +5,27 @@ from typing import NamedTuple
 
 from jaxtyping import Array
 
-from jaxsim.estimators.sls import sls
-from jaxsim.estimators.sls_influence import sls_influence
-from jaxsim.records import IndexFit
+from jaxsim.estimators import m_estimators, sml
+from jaxsim.estimators.profiled import fit_mean
+from jaxsim.estimators.sandwich import mean_influence
+from jaxsim.records import IndexFit, Influence
 
 
 class Method(NamedTuple):
-    """An estimator, its influence rows in the standard chart, and its name in a summary."""
+    """An estimator, and what the calls after a fit need of it."""
 
     fit_fn: Callable[..., IndexFit]
-    influence_fn: Callable[[IndexFit, Array, Array], tuple[Array, Array]]
     title: str
+    refit_fn: Callable[..., IndexFit] = fit_mean  # Takes the fields of an `options.Call`.
+    influence_fn: Callable[[IndexFit, Array, Array, Array | None], Influence] = mean_influence
 
 
-METHODS = {"sls": Method(sls, sls_influence, "semiparametric least squares")}
+METHODS = {
+    "sls": Method(m_estimators.sls, "semiparametric least squares"),
+    "efficient_sls": Method(m_estimators.efficient_sls, "efficient semiparametric least squares"),
+    "klein_spady": Method(m_estimators.klein_spady, "Klein-Spady"),
+    "m_estimate": Method(m_estimators.m_estimate, "pseudo-likelihood"),
+    "sml": Method(
+        sml.sml, "conditional-density likelihood", sml.fit_density, sml.density_influence
+    ),
+}

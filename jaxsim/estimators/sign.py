@@ -9,8 +9,8 @@ from jaxsim.records import Scaling
 _CLEAR_TREND = 3.0  # A robust t statistic.
 
 
-def orient(direction: Array, tame: Sample, scaling: Scaling) -> Array:
-    """Make the link rise overall; with no clear trend, the largest standardised entry positive."""
+def orientation(direction: Array, tame: Sample, scaling: Scaling) -> Array:
+    """±1, to make the link rise; with no clear trend, the largest standardised entry positive."""
     z, y, w = tame
     index = jnp.tanh(z @ direction)  # Or a few far rows could hide a plain trend.
     index, y = index - w @ index / w.sum(), y - w @ y / w.sum()
@@ -19,4 +19,4 @@ def orient(direction: Array, tame: Sample, scaling: Scaling) -> Array:
     standardised = scaling.sd * (scaling.whitener @ direction)
     lead = standardised.max() + standardised.min()
     clear = trend**2 > _CLEAR_TREND**2 * (scores @ scores)
-    return jnp.where(jnp.where(clear, trend, lead) < 0, -direction, direction)
+    return jnp.where(jnp.where(clear, trend, lead) < 0, -1, 1)

@@ -8,34 +8,41 @@ import jax
 import numpy as np
 
 from jaxsim.estimators.registry import METHODS
-from jaxsim.inference.covariance import Uncertainty, uncertainty
+from jaxsim.inference.covariance import Uncertainty, choose_errors, uncertainty
 from jaxsim.linear.regression import linear_criterion
 from jaxsim.records import IndexFit
 
-Settings = tuple[tuple[str, Any], ...]
+
+class Settings(NamedTuple):
+    """What a compiled analysis depends on, besides its arrays' shapes."""
+
+    method: str
+    covariance: str
+    options: tuple[tuple[str, Any], ...]
 
 
 class Analysis(NamedTuple):
     """Everything that a summary shows."""
 
     fit: IndexFit
+    flat_coef: Any
     uncertainty: Uncertainty
     linear_criterion: Any
 
 
-Analyser = Callable[[Any, Any, Any, dict[str, Any], str, Settings], Analysis]
+Analyser = Callable[[Any, Any, dict[str, Any], Settings], Analysis]
 
 
-@partial(jax.jit, static_argnums=(4, 5))
-def analyse(
-    x: Any, y: Any, weights: Any, arrays: dict[str, Any], method: str, settings: Settings
-) -> Analysis:
+@partial(jax.jit, static_argnums=3)
+def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analysis:
     """Fit and infer. Options come as `arrays`, which are traced, and static `settings`."""
-    fit = METHODS[method].fit_fn(x, y, weights=weights, **arrays, **dict(settings))
+    fit = METHODS[settings.method].fit_fn(x, y, **arrays, **dict(settings.options))
+    errors = choose_errors(fit, settings.covariance, None)
     return Analysis(
         fit,
-        uncertainty(fit, x, y, fit.spec.chart),
-        linear_criterion(fit.solution.scaling, x, y, weights),
+        fit.flat_coef,
+        uncertainty(fit, x, y, *errors, fit.spec.chart),
+        linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
     )
 
 
@@ -43,6 +50,11 @@ def pad(rows: np.ndarray) -> np.ndarray:
     """Append zero rows up to a standard size, so that similar sizes share a compilation."""
     n = len(rows)
     step = max(384, 2 ** (n.bit_length() - 4))
-    padded = np.zeros((n + -n % step, *rows.shape[1:]))
+    padded = np.zeros((n + -n % step, *rows.shape[1:]), rows.dtype)
     padded[:n] = rows
     return padded
+
+
+def as_key(key: Any) -> Any:
+    """Accept a seed in place of a JAX key."""
+    return jax.random.key(key) if isinstance(key, int | np.integer) else key

@@ -25,25 +25,19 @@ _SMALL = 20_000  # Cells of x up to which optimising the code costs more than it
 
 
 def analyse_once(
-    folder: Path | None,
-    x: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    arrays: dict[str, Any],
-    method: str,
-    settings: Settings,
+    folder: Path | None, x: np.ndarray, y: np.ndarray, arrays: dict[str, Any], settings: Settings
 ) -> Analysis:
     """`analyse` for a process that calls it once, cached in `folder` if that is private."""
-    inputs = (x, y, weights, arrays)
+    inputs = (x, y, arrays)
     entry = None
     if folder is not None and _is_private(folder):
-        entry = folder / f"{_fingerprint(inputs, method, settings)}.executable"
+        entry = folder / f"{_fingerprint(inputs, settings)}.executable"
     compiled = _load(entry) if entry else None
     if compiled is None:
-        compiled = _compile(analyse.lower(*inputs, method, settings), quickly=x.size <= _SMALL)
+        compiled = _compile(analyse.lower(*inputs, settings), quickly=x.size <= _SMALL)
         if entry:
             _store(entry, compiled)
-    return compiled(*inputs)  # type: ignore[no-any-return]
+    return compiled(*inputs)
 
 
 def _compile(lowered: jax.stages.Lowered, *, quickly: bool) -> jax.stages.Compiled:
@@ -66,7 +60,7 @@ def _is_private(folder: Path) -> bool:
     return not hasattr(os, "getuid") or (info.st_uid == os.getuid() and not info.st_mode & 0o022)
 
 
-def _fingerprint(inputs: Any, method: str, settings: Settings) -> str:
+def _fingerprint(inputs: Any, settings: Settings) -> str:
     """A hash of the source, the libraries, the machine and the call."""
     device = jax.devices()[0]
     facts = (
@@ -75,14 +69,14 @@ def _fingerprint(inputs: Any, method: str, settings: Settings) -> str:
         (device.client.platform_version, device.device_kind, jax.device_count()),
         np.show_config(mode="dicts").get("SIMD Extensions"),  # A home may serve many machines.
         sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_"))),
-        (jax.tree.map(np.shape, inputs), method, settings),
+        (jax.tree.map(np.shape, inputs), settings),
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _optax_version(settings: Settings) -> str | None:
-    """Only an unrefined fit runs optax, and looking up a version takes a while."""
-    if dict(settings).get("refine", True):
+    """Few fits run optax, and looking up a version takes a while."""
+    if dict(settings.options).get("refine", True) and settings.method != "sml":
         return None
     import optax
 

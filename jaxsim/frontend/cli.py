@@ -2,6 +2,7 @@
 
 import gc
 import json
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ import platformdirs
 import typer
 from typer import Argument, Option
 
-from jaxsim.frontend.errors import printable
+from jaxsim.frontend.errors import FitWarning, OptionError, printable
 
 app = typer.Typer(
     add_completion=False,
@@ -31,8 +32,32 @@ def fit(
     formula: Annotated[
         str, Argument(help="Such as 'log(y) ~ x + I(x**2) + C(g)'. It is run as code.")
     ],
-    method: Annotated[str, Option(help="The estimator.")] = "sls",
+    method: Annotated[
+        str | None,
+        Option(
+            help="sls, klein_spady, m_estimate, efficient_sls or sml. By default klein_spady "
+            "for a response with two values, and otherwise sls."
+        ),
+    ] = None,
+    family: Annotated[
+        str | None,
+        Option(help="gaussian, bernoulli, poisson, negative_binomial, gamma or inverse_gaussian."),
+    ] = None,
     weights: Annotated[str | None, Option(help="The column of weights.")] = None,
+    cluster: Annotated[str | None, Option(help="The column of cluster labels.")] = None,
+    covariance: Annotated[
+        str | None, Option(help="robust (default), clustered (default with --cluster) or model.")
+    ] = None,
+    trim: Annotated[
+        float | None, Option(help="The share of rows to trim where the index is sparsest.")
+    ] = None,
+    effects: Annotated[bool, Option("--effects", help="Add average marginal effects.")] = False,
+    bands: Annotated[bool, Option("--bands", help="Add the link, with its bands.")] = False,
+    wald: Annotated[
+        list[str] | None, Option(help="Test a term or variable, or such as 'a = 2*b'. Repeatable.")
+    ] = None,
+    bootstrap: Annotated[int | None, Option(help="Add a bootstrap of so many draws.")] = None,
+    bootstrap_kind: Annotated[str | None, Option(help="pairs, cluster or wild.")] = None,
     chart: Annotated[
         str, Option(help="Scale of coefficients: standard, sphere or first.")
     ] = "standard",
@@ -51,40 +76,62 @@ def fit(
     max_steps: Annotated[
         int | None, Option(help="The most optimiser steps (default 1000).")
     ] = None,
-    key: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Seed for random starts.")] = None,
+    tolerance: Annotated[
+        float | None, Option(help="Stop at a step of this many standard errors.")
+    ] = None,
+    key: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, help="Seed for starts and draws.")
+    ] = None,
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8-sig",
     cache: Annotated[bool, Option(help="Keep compiled code in your cache directory.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
+    from jaxsim.frontend import extras
     from jaxsim.frontend.cache import analyse_once
     from jaxsim.frontend.files import read_table
     from jaxsim.frontend.fitting import fit_with
 
     options: dict[str, Any] = {
+        "family": family,
+        "weights": weights,
+        "cluster": cluster,
+        "trim": trim,
         "chart": chart,
         "kernel": kernel,
         "degree": degree,
         "relative_bandwidth": relative_bandwidth,
         "refine": refine,
         "max_steps": max_steps,
+        "tolerance": tolerance,
         "key": key,
     }
     options = {name: value for name, value in options.items() if value is not None}
     analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)
+    sections = []
     try:
+        if bootstrap_kind is not None and bootstrap is None:
+            raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
         data = read_table(file, formula, encoding)
-        results = fit_with(analyser, formula, data, method, weights, options)
-    except (ValueError, OSError, LookupError) as error:
+        results = fit_with(analyser, formula, data, method, covariance, options)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FitWarning)
+            sections += [extras.wald(results, wald)] if wald else []
+            sections += [extras.effects(results)] if effects else []
+            sections += [extras.bands(results, key)] if bands else []
+            if bootstrap is not None:
+                sections.append(extras.bootstrap(results, bootstrap, bootstrap_kind, key))
+        results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
+    except (ValueError, OSError, LookupError, OptionError) as error:
         typer.echo(f"Error: {printable(str(error))}", err=True)
         raise typer.Exit(1) from error
     if as_json:
-        typer.echo(json.dumps(results.to_dict(), indent=2))
+        typer.echo(json.dumps(results.to_dict() | {s.key: s.values for s in sections}, indent=2))
         for message in results.warnings:
             typer.echo(f"Warning: {printable(message)}", err=True)
     else:
-        typer.echo(results.summary())
+        typer.echo("\n\n".join([results.summary(), *("\n".join(s.lines) for s in sections)]))
 
 
 def main() -> None:

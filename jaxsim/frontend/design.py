@@ -12,6 +12,7 @@ from jaxsim.arrays import MAX_COVARIATES
 from jaxsim.frontend import columns
 from jaxsim.frontend.errors import DataError, listing
 from jaxsim.frontend.formula import FUNCTIONS, parse
+from jaxsim.frontend.per_row import DTYPES, read_option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,9 +21,9 @@ class Design:
 
     x: np.ndarray
     y: np.ndarray
-    weights: np.ndarray | None
-    index: pd.Index
+    per_row: dict[str, np.ndarray]  # Those of weights, cluster and trim that were given.
     names: list[str]
+    columns_of: dict[str, list[int]]  # For each variable and each term.
     response: str
     coding: str | None  # Which label of a two-valued response is 1.
     missing: dict[str, int]  # Missing values by column.
@@ -30,7 +31,20 @@ class Design:
     weightless: int
     levels: dict[str, pd.Index | None]  # For each column read; None for numbers.
     model_spec: Any
-    first_row: pd.DataFrame
+    frame: pd.DataFrame  # The columns that the covariates are built from.
+
+    @property
+    def is_two_valued(self) -> bool:
+        """Whether the response is."""
+        return bool(np.all((self.y == self.y.min()) | (self.y == self.y.max())))
+
+    def as_binary(self) -> "Design":
+        """Code a response with two values as 0 and 1."""
+        low, high = self.y.min(), self.y.max()
+        if not self.is_two_valued or (low, high) == (0, 1):
+            return self
+        coding = f"{high:g} is 1 and {low:g} is 0"
+        return dataclasses.replace(self, y=(self.y == high).astype(float), coding=coding)
 
     def encode(self, data: Any) -> tuple[np.ndarray, np.ndarray, pd.Index]:
         """The covariates of new rows that are complete, a mask of those, and all labels."""
@@ -43,17 +57,20 @@ class Design:
             index=data.index,
         )
         complete = frame.notna().all(axis=1).to_numpy()
-        if not complete.any():
-            return self.x[:0], complete, data.index
+        x = self.covariates(frame[complete]) if complete.any() else self.x[:0]
+        return x, complete, data.index
+
+    def covariates(self, frame: pd.DataFrame) -> np.ndarray:
+        """The covariates of complete rows whose columns are like the fitted ones."""
         # A fitted row goes along, to show up terms whose value depends on the other rows.
-        frame = pd.concat([self.first_row, frame[complete]])
+        frame = pd.concat([self.frame.iloc[:1], frame])
         x = _covariates(_materialise(self.model_spec, frame), frame.index)
         if (moved := ~np.isclose(x[0], self.x[0], rtol=1e-9, atol=1e-12)).any():
             raise DataError(
                 f"{listing(np.array(self.names)[moved])} would be computed from the new rows, not "
                 "as in the fit. Use center() or scale(), or make it a column of the data."
             )
-        return x[1:], complete, data.index
+        return x[1:]
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -69,11 +86,11 @@ def as_frame(data: Any) -> pd.DataFrame:
     return data
 
 
-def build_design(formula: str, data: Any, weights: Any) -> Design:
+def build_design(formula: str, data: Any, per_row: dict[str, Any]) -> Design:
     """Drop incomplete and weightless rows, then evaluate the formula on the rest."""
     data = as_frame(data)
-    named = weights if isinstance(weights, str) else None
-    parsed = parse(formula, [str(label) for label in data.columns], named)
+    named = {option: value for option, value in per_row.items() if isinstance(value, str)}
+    parsed = parse(formula, [str(label) for label in data.columns], named.values())
     frame = pd.DataFrame(
         {
             name: columns.clean(columns.find(data, name), is_factor=name in parsed.factors).array
@@ -82,8 +99,11 @@ def build_design(formula: str, data: Any, weights: Any) -> Design:
         index=data.index,
     )
     absent = {str(name): frame[name].isna().to_numpy() for name in frame}
-    w = np.ones(len(data)) if weights is None else _weights(weights, data)
-    absent[named or "weights"] = np.isnan(w) | absent.get(named or "weights", False)
+    per_row = {k: read_option(k, value, data) for k, value in per_row.items() if value is not None}
+    for option, values in per_row.items():
+        name = named.get(option, option)
+        absent[name] = np.isnan(values) | absent.get(name, False)
+    w = per_row.get("weights", np.ones(len(data)))
     incomplete = np.any(list(absent.values()), axis=0) & (w != 0)
     missing = {name: n for name, mask in absent.items() if (n := int(np.sum(mask & incomplete)))}
     keep = ~incomplete & (w != 0)
@@ -103,12 +123,16 @@ def build_design(formula: str, data: Any, weights: Any) -> Design:
     x = _covariates(matrices.rhs, frame.index)
     response = str(parsed.formula.lhs[0])
     y, coding = _response(matrices.lhs, response, frame.index)
+    columns_of: dict[str, list[int]] = {name: [] for name in levels}
+    for term, positions in matrices.rhs.model_spec.term_indices.items():
+        for name in dict.fromkeys([str(term), *parsed.reads[str(term)]]):
+            columns_of.setdefault(name, []).extend(k - 1 for k in positions if k)
     return Design(
         x=x,
         y=y,
-        weights=None if weights is None else w[keep],
-        index=frame.index,
+        per_row={name: values[keep].astype(DTYPES[name]) for name, values in per_row.items()},
         names=list(matrices.rhs.model_spec.column_names[1:]),
+        columns_of=columns_of,
         response=response,
         coding=coding,
         missing=missing,
@@ -116,31 +140,8 @@ def build_design(formula: str, data: Any, weights: Any) -> Design:
         weightless=int(np.sum(w == 0)),
         levels=levels,
         model_spec=matrices.rhs.model_spec,
-        first_row=frame.iloc[:1][list(levels)],
+        frame=frame[list(levels)],
     )
-
-
-def _weights(weights: Any, data: pd.DataFrame) -> np.ndarray:
-    if isinstance(weights, str):
-        column = columns.find(data, weights)
-    elif np.shape(weights) != (len(data),):
-        raise DataError(
-            f"`weights` must name a column or have one value for each of the {len(data)} rows, "
-            f"but has shape {np.shape(weights)}."
-        )
-    elif not isinstance(weights, pd.Series) or weights.index.equals(data.index):
-        column = pd.Series(np.asarray(weights), index=data.index, name="weights")
-    elif weights.index.is_unique and data.index.isin(weights.index).all():
-        column = weights.reindex(data.index).rename("weights")
-    else:
-        raise DataError("The index of `weights` is not the data's. Pass weights.to_numpy().")
-    values = columns.as_numbers(column).to_numpy()
-    if (bad := (values < 0) | np.isinf(values)).any():
-        raise DataError(
-            f"Weights must be finite and 0 or more, but {columns.where(data.index, bad.argmax())} "
-            f"has {values[bad.argmax()]}."
-        )
-    return values
 
 
 def _checked_levels(column: pd.Series) -> pd.Index:

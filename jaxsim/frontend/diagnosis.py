@@ -1,18 +1,23 @@
 """Turn what is wrong with a design or a fit into messages that name columns."""
 
 import numpy as np
+from jax.tree_util import keystr, tree_leaves_with_path
 
 from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.families import Family
 from jaxsim.frontend.analysis import Analysis
+from jaxsim.frontend.columns import where
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.errors import DataError, listing
+from jaxsim.records import IndexFit
 from jaxsim.status import Status
 
 _DISCRETE = 10  # Distinct values, at most.
+_FEW_CLUSTERS = 15
 _CLEARLY_NONZERO = 3.0  # A z statistic.
 
 
-def check_design(design: Design) -> None:
+def check_design(design: Design, *, is_linear: bool) -> None:
     """Refuse what plainly cannot be fitted, before anything is compiled."""
     n, p = design.x.shape
     if p > MAX_COVARIATES:
@@ -28,10 +33,24 @@ def check_design(design: Design) -> None:
         raise DataError(
             f"The response {design.response!r} is constant: there is nothing to explain."
         )
-    if (constant := (design.x == design.x[0]).all(axis=0)).any():
+    if "cluster" in design.per_row and np.ptp(design.per_row["cluster"]) == 0:
+        raise DataError("Every row is in one cluster. Leave `cluster` out, or name a finer one.")
+    if is_linear and (constant := (design.x == design.x[0]).all(axis=0)).any():
         raise DataError(
             f"{listing(np.array(design.names)[constant])}: a constant column has no coefficient, "
             "as the link absorbs any shift of the index. Drop it; no intercept is needed."
+        )
+
+
+def check_response(design: Design, family: Family) -> None:
+    """Refuse a response outside the family's range."""
+    if (bad := ~family.accepts(design.y)).any():
+        row, ends = bad.argmax(), "[]" if family.attains_bounds else "()"
+        raise DataError(
+            f"The {family.name} family needs a response in {ends[0]}{family.lower:g}, "
+            f"{family.upper:g}{ends[1] if family.upper < np.inf else ')'}, but {design.response!r} "
+            f"is {design.y[row]:g} in {where(design.frame.index, row)}. Correct such rows, or "
+            "choose another family or method."
         )
 
 
@@ -44,6 +63,17 @@ def check_status(design: Design, status: Status) -> None:
         )
     if not status.has_estimate:
         raise DataError(status.message)
+
+
+def coefficient_names(design: Design, fit: IndexFit) -> list[str]:
+    """The covariates' names, or those of `index_fn`'s parameters, such as "w[0, 1]"."""
+    if fit.spec.index_fn is None:
+        return design.names
+    return [
+        (keystr(path, simple=True, separator=".") or "params") + (f"{list(k)}" if k else "")
+        for path, leaf in tree_leaves_with_path(fit.coef)
+        for k in np.ndindex(leaf.shape)
+    ]
 
 
 def concerns(design: Design, analysis: Analysis) -> list[str]:
@@ -63,6 +93,16 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         found.append(
             f"The chart divides by the coefficient of {names[0]!r}, which is not clearly "
             f"different from 0, so the others are unstable. {remedy} the standard chart."
+        )
+    if fit.spec.index_fn is not None and np.isnan(z).any():
+        found.append(
+            f"{listing(np.array(coefficient_names(design, fit))[np.isnan(z)])} can change without "
+            "changing the fit, and so have no standard errors. Predictions and effects are sound."
+        )
+    if fit.cluster is not None and fit.cluster.max() + 1 < _FEW_CLUSTERS:
+        found.append(
+            f"With only {fit.cluster.max() + 1} clusters, the clustered standard errors are "
+            "themselves very uncertain."
         )
     if fit.outliers:
         wild = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)

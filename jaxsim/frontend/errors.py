@@ -8,6 +8,10 @@ class DataError(ValueError):
     """The data, file or formula cannot be fitted; the message gives the cause and remedy."""
 
 
+class OptionError(TypeError):
+    """An option is unknown, or is not for this method."""
+
+
 class FitWarning(UserWarning):
     """The fit returned numbers that need care."""
 

@@ -8,25 +8,30 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxsim import families
 from jaxsim.arrays import check_choice, check_positive
+from jaxsim.estimators.options import as_trim
 from jaxsim.estimators.registry import METHODS
 from jaxsim.frontend import diagnosis
-from jaxsim.frontend.analysis import Analyser, analyse, pad
-from jaxsim.frontend.design import build_design
-from jaxsim.frontend.errors import DataError, FitWarning, listing, suggestion
+from jaxsim.frontend.analysis import Analyser, Settings, analyse, as_key, pad
+from jaxsim.frontend.design import Design, build_design
+from jaxsim.frontend.errors import DataError, FitWarning, OptionError, listing, suggestion
 from jaxsim.frontend.results import Results
+from jaxsim.inference.covariance import KINDS
 from jaxsim.status import Status
 
-_ARRAY_OPTIONS = ("start", "relative_bandwidth", "key")
+_TRACED = ("start", "relative_bandwidth", "key", "trim")
 
 
 def fit(
     formula: str,
     data: Any,
     *,
-    method: str = "sls",
+    method: str | None = None,
     weights: Any = None,
-    chart: str = "standard",
+    cluster: Any = None,
+    covariance: str | None = None,
+    chart: str | None = None,
     **options: Any,
 ) -> Results:
     """Fit a single-index model to a data frame, in float64, with robust standard errors.
@@ -36,10 +41,16 @@ def fit(
             take one only from someone you trust.
         data: A pandas DataFrame, or a dict of columns. Rows with a missing value in a
             column that is used are dropped and counted.
-        method: The estimator's name.
+        method: "sls", "klein_spady", "m_estimate", "efficient_sls" or "sml". The default is
+            "m_estimate" if a `family` is given, "klein_spady" for a response with two values,
+            and otherwise "sls".
         weights: A column's name, or one value a row. Their scale does not matter.
+        cluster: A column's name, or one label a row.
+        covariance: "robust", "clustered" or "model"; by default clustered if there are
+            clusters, and otherwise robust.
         chart: How coefficients are scaled; by default the index has standard deviation 1.
-        **options: Any other option of the estimator, such as `kernel` or `refine`.
+        **options: Any other option of the estimator, such as `kernel` or `refine`. `trim` may
+            also name a column of booleans.
 
     Raises:
         DataError: If the formula or the data cannot be fitted.
@@ -47,39 +58,80 @@ def fit(
     Warns:
         FitWarning: If the numbers need care; `Results.warnings` keeps the messages.
     """
-    results = fit_with(analyse, formula, data, method, weights, {"chart": chart, **options})
+    options = {"weights": weights, "cluster": cluster, "chart": chart, **options}
+    results = fit_with(analyse, formula, data, method, covariance, options)
     for message in results.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return results
 
 
 def fit_with(
-    analyser: Analyser, formula: str, data: Any, method: str, weights: Any, options: dict[str, Any]
+    analyser: Analyser,
+    formula: str,
+    data: Any,
+    method: str | None,
+    covariance: str | None,
+    options: dict[str, Any],
 ) -> Results:
     """`fit`, through the given stand-in for `analyse`, and without issuing warnings."""
-    check_choice("method", method, METHODS)
-    parameters = inspect.signature(METHODS[method].fit_fn).parameters.values()
-    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-    for name in options.keys() - known:
-        raise TypeError(f"Method {method!r} has no option {name!r}. {suggestion(name, known)}")
-    design = build_design(formula, data, weights)
-    diagnosis.check_design(design)
+    method = "m_estimate" if method is None and options.get("family") is not None else method
+    _check_options("sls" if method is None else method, options)
+    options = {name: value for name, value in options.items() if value is not None}
+    per_row = {name: options.pop(name, None) for name in ("weights", "cluster")}
+    if isinstance(options.get("trim"), str) or np.ndim(options.get("trim", 0)):
+        per_row["trim"] = options.pop("trim")
+    covariance = covariance or ("robust" if per_row["cluster"] is None else "clustered")
+    check_choice("covariance", covariance, KINDS)
 
-    arrays = {k: v for k, v in options.items() if k in _ARRAY_OPTIONS and v is not None}
-    settings = tuple(sorted((k, v) for k, v in options.items() if k not in _ARRAY_OPTIONS))
-    if isinstance(arrays.get("key"), int | np.integer):
-        arrays["key"] = jax.random.key(arrays["key"])
-    if "relative_bandwidth" in arrays:  # Once traced, its value can no longer be checked.
-        check_positive("relative_bandwidth", arrays["relative_bandwidth"])
-    if "start" in arrays:
-        arrays["start"] = _start(arrays["start"], design.names)
-    w = np.ones_like(design.y) if design.weights is None else design.weights
+    design = build_design(formula, data, per_row)
+    diagnosis.check_design(design, is_linear="index_fn" not in options)
+    is_chosen = method is None and design.is_two_valued
+    method = method or ("klein_spady" if is_chosen else "sls")
+    family = families.as_family(
+        "bernoulli" if method == "klein_spady" else options.get("family", "gaussian")
+    )
+    if family is families.bernoulli:
+        design = design.as_binary()
+    diagnosis.check_response(design, family)
+    if "index_fn" not in options:
+        options.setdefault("chart", "standard")
+
     with jax.enable_x64(True):
-        analysis = jax.device_get(
-            analyser(pad(design.x), pad(design.y), pad(w), arrays, method, settings)
-        )
+        arrays = _take_arrays(options, design)
+        settings = Settings(method, covariance, tuple(sorted(options.items())))
+        analysis = jax.device_get(analyser(pad(design.x), pad(design.y), arrays, settings))
     diagnosis.check_status(design, Status(int(analysis.fit.status)))
-    return Results(formula, design, analysis, diagnosis.concerns(design, analysis))
+    concerns = diagnosis.concerns(design, analysis)
+    return Results(formula, design, analysis, concerns, covariance, is_chosen)
+
+
+def _check_options(method: str, options: dict[str, Any]) -> None:
+    def known(method: str) -> list[str]:
+        parameters = inspect.signature(METHODS[method].fit_fn).parameters.values()
+        return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+    check_choice("method", method, METHODS)
+    for name in sorted(options.keys() - known(method)):
+        owners = [other for other in METHODS if name in known(other)]
+        remedy = f"It is for {listing(owners)}." if owners else suggestion(name, known(method))
+        raise OptionError(f"Method {method!r} has no option {name!r}. {remedy}")
+
+
+def _take_arrays(options: dict[str, Any], design: Design) -> dict[str, Any]:
+    """Move out the options that are traced, checking now what cannot be checked later."""
+    arrays = {name: options.pop(name) for name in _TRACED if name in options}
+    if isinstance(options.get("family"), families.Family):
+        arrays["family"] = options.pop("family")
+    if "key" in arrays:
+        arrays["key"] = as_key(arrays["key"])
+    if "trim" in arrays:
+        arrays["trim"] = as_trim(arrays["trim"], len(design.y))
+    if "relative_bandwidth" in arrays:
+        check_positive("relative_bandwidth", arrays["relative_bandwidth"])
+    if "start" in arrays and "index_fn" not in options:
+        arrays["start"] = _start(arrays["start"], design.names)
+    per_row = {"weights": np.ones_like(design.y), **design.per_row}
+    return arrays | {name: pad(values) for name, values in per_row.items()}
 
 
 def _start(start: Any, names: list[str]) -> np.ndarray:

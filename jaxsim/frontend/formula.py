@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,12 @@ class Parsed(NamedTuple):
     response: list[str]
     covariates: list[str]
     factors: set[str]
+    reads: dict[str, list[str]]  # The columns that each term on the right reads.
 
 
-def parse(text: str, columns: Sequence[str], weights: str | None) -> Parsed:
-    """Parse "response ~ terms", in which "." stands for the other `columns` but the weights."""
-    spoken_for = {(weights or "").casefold(), text.partition("~")[0].strip(" `").casefold()}
+def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
+    """Parse "response ~ terms", in which "." stands for the `columns` not named as `options`."""
+    spoken_for = {name.casefold() for name in (*options, text.partition("~")[0].strip(" `"))}
     others = [name for name in columns if name.casefold() not in spoken_for]
     try:
         # With an intercept, factors lose a level, as they must: the link absorbs a constant.
@@ -51,7 +52,8 @@ def parse(text: str, columns: Sequence[str], weights: str | None) -> Parsed:
     _refuse_silent_algebra(text, columns)
     factors: set[str] = set()
     response, covariates = (_columns(side, columns, factors) for side in sides)
-    return Parsed(formula, response, covariates, factors)
+    reads = {str(term): _columns([term], columns, factors) for term in formula.rhs}
+    return Parsed(formula, response, covariates, factors, reads)
 
 
 def _refuse_silent_algebra(text: str, columns: Sequence[str]) -> None:

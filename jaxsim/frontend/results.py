@@ -1,6 +1,9 @@
 """What `jaxsim.fit` returns."""
 
+import dataclasses
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -8,11 +11,21 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsim.frontend.analysis import Analysis, pad
+from jaxsim.frontend.analysis import Analysis, as_key, pad
+from jaxsim.frontend.changes import changes
 from jaxsim.frontend.design import Design
-from jaxsim.frontend.errors import FitWarning
+from jaxsim.frontend.diagnosis import coefficient_names
+from jaxsim.frontend.errors import DataError, FitWarning, listing
+from jaxsim.frontend.hypotheses import restrictions
+from jaxsim.frontend.resampling import BootstrapResults, run_draws
 from jaxsim.frontend.summary import render
-from jaxsim.inference.prediction import predict
+from jaxsim.inference import effects, prediction
+from jaxsim.inference.bands import link_bands
+from jaxsim.inference.distributions import check_level, critical_value, two_sided
+from jaxsim.inference.link import fit_link
+from jaxsim.inference.resampling import check_draws, refit_draws
+from jaxsim.inference.wald import wald_test
+from jaxsim.records import Test
 from jaxsim.status import Status
 
 
@@ -22,45 +35,57 @@ class Results:
     Attributes:
         coef, std_errors: Series by covariate, in the chart asked for.
         z_values, p_values: Series by covariate, always from the standard chart.
-        covariance: The robust covariance of `coef`, as a frame.
-        n: Rows fitted.
-        dropped: Rows dropped for a missing value.
+        covariance: That of `coef`, as a frame; `covariance_kind` says which.
+        params: With an `index_fn`, its fitted parameters as a pytree.
+        n, dropped, trimmed: Rows fitted, dropped for a missing value, and trimmed.
+        clusters: How many, or None.
         bandwidth: In the units of the index.
-        criterion: The mean squared leave-one-out error.
-        linear_criterion: The same for a linear model with these covariates.
+        response_bandwidth: For `sml`, in the units of the response.
+        criterion: The method's leave-one-out criterion.
+        linear_criterion: The same for a linear, logit or log-linear model.
+        family: With any parameter that was estimated.
         status: How the fit ended.
         warnings: Messages on what needs care.
         spec: The options used.
     """
 
     def __init__(
-        self, formula: str, design: Design, analysis: Analysis, concerns: list[str]
+        self,
+        formula: str,
+        design: Design,
+        analysis: Analysis,
+        concerns: list[str],
+        covariance_kind: str,
+        is_method_chosen: bool,
     ) -> None:
-        fit, (covariance, z_values, p_values), linear_criterion = analysis
-        self._design, self._fit = design, fit
-        names = pd.Index(design.names)
-        self.formula = formula
-        self.coef = pd.Series(np.array(fit.coef), names, name="coef")
+        fit, coef, (covariance, z_values, p_values, freedom), linear_criterion = analysis
+        self._design, self._fit, self._freedom = design, fit, freedom
+        self._is_method_chosen = is_method_chosen
+        names = pd.Index(coefficient_names(design, fit))
+        self.formula, self.covariance_kind = formula, covariance_kind
+        self.coef = pd.Series(np.array(coef), names, name="coef")
         variances = np.maximum(np.diag(covariance), 0)
         self.std_errors = pd.Series(np.sqrt(variances), names, name="std_error")
         self.z_values = pd.Series(np.array(z_values), names, name="z")
         self.p_values = pd.Series(np.array(p_values), names, name="p")
         self.covariance = pd.DataFrame(np.array(covariance), names, names)
+        self.params = None if fit.spec.index_fn is None else jax.tree.map(np.array, fit.coef)
         self.n, self.dropped = len(design.y), design.dropped
+        self.trimmed = 0 if fit.trim is None else int(fit.trim.sum())
+        self.clusters = None if fit.cluster is None else int(fit.cluster.max()) + 1
         self.bandwidth, self.criterion = float(fit.bandwidth), float(fit.criterion)
-        self.linear_criterion = float(linear_criterion)
+        self.response_bandwidth = jax.tree.map(float, fit.response_bandwidth)
+        self.linear_criterion, self.family = float(linear_criterion), fit.family
         self.status, self.warnings, self.spec = Status(int(fit.status)), concerns, fit.spec
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """Normal confidence intervals, in columns "lower" and "upper"."""
-        if not 0.5 <= level < 1:
-            raise ValueError(f"`level` is the coverage, from 0.5 to 1, such as 0.95; not {level}.")
-        half = NormalDist().inv_cdf((1 + level) / 2) * self.std_errors
+        """Confidence intervals, in columns "lower" and "upper": normal, or t for clusters."""
+        half = self._critical_value(level) * self.std_errors
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
 
     def summary(self) -> str:
         """The table of coefficients, with the fit's vital figures and any warnings."""
-        return render(self, self._design)
+        return render(self, self._design, self._is_method_chosen)
 
     def predict(self, data: Any = None) -> pd.Series:
         """Estimate the mean response for each row of `data`, or for the rows fitted.
@@ -68,55 +93,167 @@ class Results:
         A row with a missing covariate gets NaN. Rows beyond the fitted range of the index
         draw a `FitWarning`.
         """
-        design = self._design
-        if data is None:
-            at, complete, labels = design.x, np.ones(self.n, bool), design.index
-        else:
-            at, complete, labels = design.encode(data)
-        values = np.full(len(labels), np.nan)
-        if len(at):
-            with jax.enable_x64(True):
-                fitted = predict(self._fit, pad(design.x), pad(design.y), at=pad(at))
-            values[complete] = np.asarray(fitted)[: len(at)]
-            self._flag_extrapolation(at)
-        return pd.Series(values, labels, name=design.response)
+        return self._at_rows(prediction.predict, data, [self._design.response]).iloc[:, 0]
+
+    def conditional_density(self, values: Any, data: Any = None) -> pd.DataFrame:
+        """Like `predict`, an `sml` fit's density at these values of the response, one a column."""
+        values = np.atleast_1d(values)
+        return self._at_rows(partial(prediction.conditional_density, values=values), data, values)
+
+    def conditional_quantiles(self, levels: Any, data: Any = None) -> pd.DataFrame:
+        """Like `predict`, an `sml` fit's quantiles at these levels, one a column."""
+        levels = np.atleast_1d(levels)
+        return self._at_rows(partial(prediction.conditional_quantiles, levels=levels), data, levels)
+
+    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each variable's average effect on the mean response, through every term built from it.
+
+        A factor's levels are compared with its first, and a two-valued number's values with each
+        other; otherwise it is the slope.
+        """
+        critical, found, described = self._critical_value(level), [], {}
+        cluster = None if self._freedom is None else self._fit.cluster
+        link = self._call(fit_link, cluster)
+        with jax.enable_x64(True):
+            for name, description, *arrays in changes(self._design):
+                found.append(jax.device_get(effects.effect(link, *map(pad, arrays))))
+                described[name] = description
+            stacked = jax.tree.map(lambda *parts: np.stack(parts), *found)
+            record = jax.device_get(effects.gather(stacked, cluster))
+            value, error = record.value, record.std_errors
+            p_values = np.array(jax.jit(two_sided)(value / error, self._freedom))
+        columns = {"effect": value, "std_error": error, "z": value / error, "p": p_values}
+        columns |= {"lower": value - critical * error, "upper": value + critical * error}
+        columns |= {"extrapolated": record.extrapolated, "change": list(described.values())}
+        table = pd.DataFrame(columns, list(described))
+        if len(undefined := table.index[table.effect.isna()]):
+            _warn(
+                f"{listing(undefined)} has no slope, because a term built from it jumps or is "
+                "infinitely steep. Make a threshold a column of its own.",
+                3,
+            )
+        return table
+
+    def link_bands(self, at: Any = None, level: float = 0.95, key: Any = None) -> pd.DataFrame:
+        """The link and its confidence bands, by value of the index; see `jaxsim.link_bands`."""
+        bands = self._call(link_bands, at=at, level=level, key=as_key(key))
+        columns = dataclasses.asdict(jax.device_get(bands))
+        return pd.DataFrame(columns).set_index("index").rename(columns={"std_errors": "std_error"})
+
+    def wald_test(self, hypothesis: str | Sequence[str]) -> Test:
+        """Test "a = 2*b, c = 0", or that a coefficient, term or variable of this name is 0.
+
+        A list is tested jointly.
+        """
+        groups = self._design.columns_of if self.params is None else {}
+        matrix, value = restrictions(hypothesis, list(self.coef.index), groups)
+        if not 0 < len(matrix) < len(self.coef) + (self.params is not None):
+            raise DataError(
+                f"{hypothesis!r} restricts {len(matrix)} of {len(self.coef)} coefficients. Only "
+                "ratios are identified, so a test must restrict some and leave one free."
+            )
+        test = jax.tree.map(float, self._call(wald_test, matrix, value, kind=self.covariance_kind))
+        if np.isnan(test.statistic):
+            raise DataError(
+                f"{hypothesis!r} cannot be tested: it repeats itself, restates the chart, "
+                "involves a parameter that is not identified, or needs more clusters."
+            )
+        return test
+
+    def bootstrap(
+        self,
+        draws: int = 199,
+        *,
+        kind: str | None = None,
+        key: Any = None,
+        progress: bool | None = None,
+    ) -> BootstrapResults:
+        """Refit resampled data; see `jaxsim.bootstrap`.
+
+        By default a progress bar shows in a terminal or a notebook.
+        """
+        check_draws(draws)
+        design, key = self._design, as_key(key)
+        with jax.enable_x64(True):
+            fit, x, y = jax.device_put((self._fit, pad(design.x), pad(design.y)))
+            refit_fn = partial(refit_draws, fit, x, y, kind=kind, cluster=None, key=key)
+            record = run_draws(refit_fn, int(draws), design.x.size, progress)
+            results = BootstrapResults(record, self.coef.index)
+        if results.failures:
+            cause = Status(int(results.status.max())).name
+            _warn(
+                f"{results.failures} of {draws} draws have no estimate ({cause}) and are left "
+                "out. A rare level that some draws miss is the usual cause; merge it.",
+                3,
+            )
+        return results
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain values, ready for JSON; None stands for NaN."""
-
-        def by_name(series: pd.Series) -> dict[str, float | None]:
-            return {str(k): float(v) if np.isfinite(v) else None for k, v in series.items()}
-
-        return {
+        fields = {
             "formula": self.formula,
             "method": self.spec.method,
+            "family": None if self.spec.method == "sml" else self.family.name,
+            "family_params": [float(value) for value in self.family.params],
             "chart": self.spec.chart,
             "kernel": self.spec.kernel,
-            "coef": by_name(self.coef),
-            "std_errors": by_name(self.std_errors),
-            "z_values": by_name(self.z_values),
-            "p_values": by_name(self.p_values),
-            "n": self.n,
-            "dropped": self.dropped,
+            "covariance": self.covariance_kind,
             "response_coding": self._design.coding,
-            "bandwidth": self.bandwidth,
-            "criterion": self.criterion,
-            "linear_criterion": self.linear_criterion,
             "status": int(self.status),
-            "warnings": self.warnings,
         }
+        for name in ("coef", "std_errors", "z_values", "p_values"):
+            fields[name] = getattr(self, name).to_dict()
+        names = "n dropped trimmed clusters bandwidth response_bandwidth criterion linear_criterion"
+        fields |= {name: getattr(self, name) for name in [*names.split(), "warnings"]}
+        return without_nan(fields)
 
     def __repr__(self) -> str:
         return self.summary()
 
-    def _flag_extrapolation(self, at: np.ndarray) -> None:
-        centre, coef = self._fit.solution.scaling.centre, self._fit.coef
-        seen, index = (self._design.x - centre) @ coef, (at - centre) @ coef
-        slack = 1e-6 * self.bandwidth
-        if outside := int(np.sum((index < seen.min() - slack) | (index > seen.max() + slack))):
-            warnings.warn(
-                f"Extrapolation: the index of {outside} of {len(at)} rows is outside the range "
-                "that was fitted, where the link is unknown.",
-                FitWarning,
-                stacklevel=3,
+    def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call a function of the core that follows a fit."""
+        with jax.enable_x64(True):
+            return function(
+                self._fit, pad(self._design.x), pad(self._design.y), *arguments, **options
             )
+
+    def _critical_value(self, level: float) -> float:
+        check_level(level)
+        if self._freedom is None:  # Spares every summary a compilation.
+            return NormalDist().inv_cdf((1 + level) / 2)
+        with jax.enable_x64(True):
+            return float(critical_value(level, self._freedom))
+
+    def _at_rows(self, function: Callable[..., Any], data: Any, columns: Any) -> pd.DataFrame:
+        design = self._design
+        if data is None:
+            at, complete, labels = design.x, np.ones(self.n, bool), design.frame.index
+        else:
+            at, complete, labels = design.encode(data)
+        values = np.full((len(labels), len(columns)), np.nan)
+        if len(at):
+            fitted = np.asarray(self._call(function, at=pad(at)))[: len(at)]
+            values[complete] = fitted.reshape(len(at), -1)
+            with jax.enable_x64(True):
+                seen, index = (np.asarray(self._fit.index(x)) for x in (design.x, at))
+            slack = 1e-6 * self.bandwidth
+            if outside := int(np.sum((index < seen.min() - slack) | (index > seen.max() + slack))):
+                _warn(
+                    f"Extrapolation: the index of {outside} of {len(at)} rows is outside the "
+                    "range that was fitted, where the link is unknown.",
+                    4,
+                )
+        return pd.DataFrame(values, labels, columns)
+
+
+def without_nan(value: Any) -> Any:
+    """Put None, which JSON has, for numbers that are not finite."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _warn(message: str, depth: int) -> None:
+    warnings.warn(message, FitWarning, stacklevel=depth)

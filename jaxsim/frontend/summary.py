@@ -4,6 +4,8 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from jaxsim.estimators.registry import METHODS
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.errors import printable
@@ -15,64 +17,92 @@ _SCALES = {
     "standard": "the index has standard deviation 1",
     "sphere": "the coefficients have norm 1; z and p are the standard chart's",
     "first": "the first coefficient is 1; z and p are the standard chart's",
+    None: "that of index_fn",
 }
+_ERRORS = {
+    "robust": "Standard errors are robust to heteroskedasticity.",
+    "clustered": "Standard errors are clustered; p-values and intervals use Student's t.",
+    "model": "Standard errors are model-based: they take the variance function to be right.",
+}
+_HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
+_STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 
 
-def render(results: "Results", design: Design) -> str:
+def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
     """The whole summary."""
-    spec, linear = results.spec, results.linear_criterion
+    spec, family = results.spec, results.family
+    method = METHODS[spec.method].title + ", unrefined" * (not spec.refine)
+    sizes = "".join(f", size {v:.3g}" for v in family.params if family.name == "negative_binomial")
     smoother = ("Nadaraya-Watson", "local linear")[spec.degree]
+    bandwidth = f"{results.bandwidth:.3g} ({spec.kernel} kernel, {smoother})"
+    if (second := results.response_bandwidth) is not None:
+        bandwidth += f"; {second:.3g} for the response" if second else "; the response is discrete"
     facts = {
         "Formula": results.formula,
+        "Method": is_method_chosen and "Klein-Spady, because the response has two values",
+        "Family": spec.method == "m_estimate" and family.name + sizes,
         "Response": design.coding,
-        "Rows": _rows(design),
+        "Rows": _rows(results, design),
         "Scale": _SCALES[spec.chart],
-        "Bandwidth": f"{results.bandwidth:.3g} ({spec.kernel} kernel, {smoother})",
-        "Leave-one-out MSE": f"{results.criterion:.4g} (linear model: {linear:.4g})",
-    }
-    lines = [
-        f"Single-index model: {METHODS[spec.method].title}" + ", unrefined" * (not spec.refine),
-        "",
-    ]
-    lines += [f"{name:<19}{fact}" for name, fact in facts.items() if fact]
-    lines += ["", *_table(results), ""]
-    if len(design.names) == 1:
+        "Bandwidth": bandwidth,
+    } | _criteria(results)
+    width = max(map(len, facts)) + 2
+    lines = [f"Single-index model: {method}", ""]
+    lines += [f"{name:<{width}}{fact}" for name, fact in facts.items() if fact]
+    columns = [results.coef, results.std_errors, results.z_values, results.p_values]
+    lines += ["", *table(pd.concat([*columns, results.conf_int()], axis=1)), ""]
+    if len(design.names) == 1 and spec.index_fn is None:
         lines.append(
             "With one covariate the scale fixes the coefficient; only the link is estimated."
         )
     else:
-        lines.append("Standard errors are robust to heteroskedasticity.")
+        lines.append(_ERRORS[results.covariance_kind])
     for message in results.warnings:
         lines += textwrap.wrap(f"Warning: {message}", 88)
     return "\n".join(map(printable, lines))
 
 
-def _rows(design: Design) -> str:
-    text = f"{len(design.y)}" + ", weighted" * (design.weights is not None)
+def table(frame: pd.DataFrame) -> list[str]:
+    """The lines of a table of estimates, with 95% intervals if any."""
+
+    def cell(value: float | str, style: str) -> str:
+        if isinstance(value, str):
+            return printable(value)
+        return format(value, style) if math.isfinite(value) else ""
+
+    columns = [["", *(cell(label, "#.4g") for label in frame.index)]]
+    for name, values in frame.items():
+        style = _STYLES.get(str(name), "#.4g")
+        columns.append([_HEADINGS.get(str(name), str(name)), *(cell(v, style) for v in values)])
+    widths = [max(map(len, column)) for column in columns]
+    return [
+        row[0].ljust(widths[0])
+        + "".join(text.rjust(width + 3) for text, width in zip(row[1:], widths[1:], strict=True))
+        for row in zip(*columns, strict=True)
+    ]
+
+
+def _criteria(results: "Results") -> dict[str, str]:
+    family, is_density = results.family, results.response_bandwidth is not None
+    name = "MSE" if family.is_gaussian and not is_density else "loss"
+    bounds = math.isfinite(family.lower) + math.isfinite(family.upper)
+    rival = "normal linear" if is_density else ("linear", "log-linear", "logit")[bounds]
+    text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)
+    if math.isfinite(results.linear_criterion):
+        text += f" ({rival} model{', leaving out rows' * bool(results.clusters)}: "
+        text += f"{results.linear_criterion:.4g})"
+    return {f"Leave-one-out {name}": text}
+
+
+def _rows(results: "Results", design: Design) -> str:
+    text = f"{results.n}" + ", weighted" * ("weights" in design.per_row)
+    if results.clusters:
+        text += f", in {results.clusters} clusters"
+    if results.trimmed:
+        text += f"; {results.trimmed} trimmed"
     if design.dropped:
         columns = ", ".join(f"{name}: {count}" for name, count in design.missing.items())
         text += f"; {design.dropped} dropped for missing values ({columns})"
     if design.weightless:
         text += f"; {design.weightless} of weight 0 left out"
     return text
-
-
-def _table(results: "Results") -> list[str]:
-    intervals = results.conf_int()
-    columns = {
-        "coef": (results.coef, "#.4g"),
-        "std error": (results.std_errors, "#.3g"),
-        "z": (results.z_values, ".1f"),
-        "p": (results.p_values, ".3f"),
-        "[2.5%": (intervals["lower"], "#.4g"),
-        "97.5%]": (intervals["upper"], "#.4g"),
-    }
-    table = [["", *map(printable, results.coef.index)]]
-    for title, (values, style) in columns.items():
-        table.append([title, *(format(v, style) if math.isfinite(v) else "" for v in values)])
-    widths = [max(map(len, column)) for column in table]
-    return [
-        row[0].ljust(widths[0])
-        + "".join(cell.rjust(width + 3) for cell, width in zip(row[1:], widths[1:], strict=True))
-        for row in zip(*table, strict=True)
-    ]

@@ -1,1 +1,1 @@
-"""What follows a fit: predictions, influence rows and covariances."""
+"""What follows a fit: predictions, covariances, tests, bands, effects and the bootstrap."""

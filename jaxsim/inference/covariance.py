@@ -1,18 +1,33 @@
-"""Influence rows, and the robust covariance that follows from them."""
+"""Influence rows, and the covariances that follow from them."""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
 from jaxsim.arrays import check_choice, full_precision
+from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.registry import METHODS
-from jaxsim.inference.sample import fitted_sample
+from jaxsim.inference.distributions import two_sided
+from jaxsim.inference.sample import fitted_clusters, fitted_sample
 from jaxsim.records import IndexFit
+
+KINDS = ("robust", "clustered", "model")
+
+
+class Errors(NamedTuple):
+    """A checked choice of covariance: clustered if there are clusters, else robust or model."""
+
+    cluster: Array | None
+    is_model: bool
+
+    @property
+    def freedom(self) -> Array | None:
+        """The degrees of freedom of a clustered variance."""
+        return None if self.cluster is None else self.cluster.max().astype(float)
 
 
 class Uncertainty(NamedTuple):
@@ -21,6 +36,7 @@ class Uncertainty(NamedTuple):
     covariance: Float[Array, "p p"]
     z_values: Float[Array, " p"]
     p_values: Float[Array, " p"]
+    freedom: Float[Array, ""] | None
 
 
 def influence(
@@ -28,49 +44,100 @@ def influence(
 ) -> Float[Array, "n p"]:
     """Rows ψ_i with θ̂ - θ ≈ Σ ψ_i, in the fit's chart unless another is named.
 
-    `x` and `y` are the data that were fitted. A row of weight 0 has influence 0.
+    `x` and `y` are the data that were fitted. A row of weight 0 has influence 0. With an
+    `index_fn`, columns follow `fit.flat_coef`, and are NaN where that is not identified.
     """
     return _influence(fit, *fitted_sample(fit, x, y), _chart(fit, chart))
 
 
 def covariance(
-    fit: IndexFit, x: ArrayLike, y: ArrayLike, *, chart: str | None = None
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    kind: str | None = None,
+    cluster: ArrayLike | None = None,
+    chart: str | None = None,
 ) -> Float[Array, "p p"]:
-    """The heteroskedasticity-robust covariance Σ ψ_i·ψ_i' of the coefficients.
+    """The covariance of the coefficients. It has rank p - 1, as θ's scale is fixed.
 
-    Arguments are as for `influence`. The matrix has rank p - 1, as θ's scale is fixed.
+    Args:
+        fit, x, y, chart: As for `influence`.
+        kind: "robust" is Σ ψ_i·ψ_i'. "clustered" sums ψ within clusters first. "model" takes
+            the family's variance to be right up to a constant, and weights to be precisions.
+            The default is "clustered" if there are clusters, and otherwise "robust".
+        cluster: Labels of shape (n,), in place of the fit's own.
     """
-    return uncertainty(fit, *fitted_sample(fit, x, y), _chart(fit, chart)).covariance
+    errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y)
+    return uncertainty(fit, *sample, *errors, _chart(fit, chart)).covariance
 
 
-@partial(jax.jit, static_argnums=3)
+def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) -> Errors:
+    """Check the options of `covariance`."""
+    if kind is not None:
+        check_choice("kind", kind, KINDS)
+    if kind in ("robust", "model"):
+        if cluster is not None:
+            raise ValueError(f"The {kind} covariance takes rows as independent: drop `cluster`.")
+        return Errors(None, kind == "model")
+    labels = fitted_clusters(fit, cluster)
+    if kind == "clustered" and labels is None:
+        raise ValueError("A clustered covariance needs `cluster`, here or in the fit.")
+    return Errors(labels, False)
+
+
+@partial(jax.jit, static_argnums=(4, 5))
 @full_precision
-def uncertainty(fit: IndexFit, x: Array, y: Array, chart: str) -> Uncertainty:
+def uncertainty(
+    fit: IndexFit, x: Array, y: Array, cluster: Array | None, is_model: bool, chart: str | None
+) -> Uncertainty:
     """`covariance` and the z statistics, from one pass."""
-    coef, rows = METHODS[fit.spec.method].influence_fn(fit, x, y)
-    standard, jacobian = rows.T @ rows, _from_standard(coef, chart)
+    errors = Errors(cluster, is_model)
+    coef, standard, identified = standard_covariance(fit, x, y, errors)
+    jacobian = from_standard(coef, chart)
     charted = jacobian @ standard @ jacobian.T
-    z_values = coef / jnp.sqrt(jnp.diag(standard)) if coef.size > 1 else coef * jnp.nan
-    return Uncertainty((charted + charted.T) / 2, z_values, lax.erfc(jnp.abs(z_values) / 2**0.5))
+    charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
+    is_free = identified & (coef.size > 1 or chart is None)
+    z_values = jnp.where(is_free, coef / jnp.sqrt(jnp.diag(standard)), jnp.nan)
+    return Uncertainty(charted, z_values, two_sided(z_values, errors.freedom), errors.freedom)
 
 
-@partial(jax.jit, static_argnums=3)
-@full_precision
-def _influence(fit: IndexFit, x: Array, y: Array, chart: str) -> Array:
-    coef, rows = METHODS[fit.spec.method].influence_fn(fit, x, y)
-    return rows @ _from_standard(coef, chart).T
+def standard_covariance(
+    fit: IndexFit, x: Array, y: Array, errors: Errors
+) -> tuple[Array, Array, Array]:
+    """The coefficients and their covariance in the standard chart, and which are identified."""
+    coef, rows, model, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors.cluster)
+    return coef, model if errors.is_model else outer_sum(rows, errors.cluster), identified
 
 
-def _chart(fit: IndexFit, chart: str | None) -> str:
-    chart = fit.spec.chart if chart is None else chart
-    check_choice("chart", chart, charts.CHARTS)
-    return chart
+def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, "k k"]:
+    """The covariance of the rows' sum; NaN with under two clusters."""
+    if cluster is None:
+        return rows.T @ rows
+    sums, last = cluster_sums(rows, cluster), cluster.max()
+    return sums.T @ sums * jnp.where(last > 0, (last + 1) / last, jnp.nan)
 
 
-def _from_standard(coef: Array, chart: str) -> Array:
+def from_standard(coef: Array, chart: str | None) -> Array:
     """The Jacobian of the map from the standard chart to another."""
     identity = jnp.eye(coef.size, dtype=coef.dtype)
-    if chart == "standard":
+    if chart in ("standard", None):
         return identity
     size, gradient = jax.value_and_grad(charts.size)(coef, chart)
     return (identity - jnp.outer(coef / size, gradient)) / size
+
+
+@partial(jax.jit, static_argnums=3)
+@full_precision
+def _influence(fit: IndexFit, x: Array, y: Array, chart: str | None) -> Array:
+    coef, rows, _, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, fit.cluster)
+    return jnp.where(identified, rows @ from_standard(coef, chart).T, jnp.nan)
+
+
+def _chart(fit: IndexFit, chart: str | None) -> str | None:
+    if chart is None:
+        return fit.spec.chart
+    if fit.spec.index_fn is not None:
+        raise ValueError("`chart` scales a linear index. With `index_fn`, leave it out.")
+    check_choice("chart", chart, charts.CHARTS)
+    return chart

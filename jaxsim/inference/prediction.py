@@ -1,11 +1,17 @@
 """Predictions from a fitted index."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import as_float, blank_absent, full_precision
-from jaxsim.inference.sample import fitted_sample
+from jaxsim.arrays import as_float, as_vector, fill_absent, full_precision
+from jaxsim.inference.sample import fitted_sample, new_points
 from jaxsim.records import IndexFit
+from jaxsim.smoothing.conditional import density_at, quantiles_at
 from jaxsim.smoothing.local import smooth
 
 
@@ -17,25 +23,73 @@ def predict(
     `x` and `y` are the data that were fitted. `at` has shape (m, p), or (p,) for one point
     and a scalar result; by default it is `x`, with each row's own response included.
     """
-    x, y = fitted_sample(fit, x, y)
-    if at is not None:
-        at, p = as_float("at", at), x.shape[1]
-        at = at[:, None] if at.ndim == 1 and p == 1 else at
-        if at.ndim not in (1, 2) or at.shape[-1] != p:
-            raise ValueError(f"`at` must have shape (m, {p}) or ({p},), but has shape {at.shape}.")
-    return _predict(fit, x, y, at)
+    return _predict(fit, *fitted_sample(fit, x, y), new_points(fit, at))
+
+
+def conditional_density(
+    fit: IndexFit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
+) -> Float[Array, "*m k"]:
+    """An `sml` fit's density of y at each of k `values`, given each point of `at`.
+
+    For discrete y these are probabilities. The other arguments are those of `predict`.
+    """
+    return _conditional(fit, x, y, "values", values, at, density_at)
+
+
+def conditional_quantiles(
+    fit: IndexFit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
+) -> Float[Array, "*m k"]:
+    """The quantiles of `conditional_density`, at each of k `levels` between 0 and 1."""
+    if not any(isinstance(level, jax.core.Tracer) for level in jax.tree.leaves(levels)):
+        known = np.asarray(levels)
+        if not np.all((known > 0) & (known < 1)):
+            raise ValueError(f"`levels` must be between 0 and 1, as [0.1, 0.9]; not {levels}.")
+    return _conditional(fit, x, y, "levels", levels, at, quantiles_at)
+
+
+def _conditional(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    name: str,
+    grid: ArrayLike,
+    at: ArrayLike | None,
+    function: Callable[..., Array],
+) -> Array:
+    if fit.response_bandwidth is None:
+        raise ValueError(
+            f"A fit by {fit.spec.method!r} models only the mean. For densities and quantiles, "
+            "fit by 'sml'."
+        )
+    grid = as_float(name, grid)
+    grid = as_vector(name, grid) if grid.ndim else grid
+    return _describe(fit, *fitted_sample(fit, x, y), grid, new_points(fit, at), function)
+
+
+@partial(jax.jit, static_argnums=5)
+@full_precision
+def _describe(
+    fit: IndexFit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
+) -> Array:
+    (index, points), bandwidths = _indices(fit, x, at), (fit.bandwidth, fit.response_bandwidth)
+    table = function(index, y, fit.weights, *bandwidths, fit.spec.kernel, points, grid.ravel())
+    return table.reshape((x if at is None else at).shape[:-1] + grid.shape)
 
 
 @jax.jit
 @full_precision
 def _predict(fit: IndexFit, x: Array, y: Array, at: Array | None) -> Array:
-    centre = fit.solution.scaling.centre  # Or a large offset would cost the index its digits.
-    return smooth(
-        blank_absent(x - centre, fit.weights) @ fit.coef,
-        y,
-        fit.bandwidth,
-        at=((x if at is None else at) - centre) @ fit.coef,
-        kernel=fit.spec.kernel,
-        degree=fit.spec.degree,
-        weights=fit.weights,
-    ).value
+    index, points = _indices(fit, x, at)
+    options = {"at": points, "kernel": fit.spec.kernel, "weights": fit.weights}
+    value = smooth(index, y, fit.bandwidth, degree=fit.spec.degree, **options).value  # type: ignore[arg-type]
+    if fit.family.is_bounded:
+        mean = smooth(index, y, fit.bandwidth, **options).value  # type: ignore[arg-type]
+        value = jnp.clip(fit.family.confine(value, mean), fit.family.lower, fit.family.upper)
+    return value if at is None else value.reshape(at.shape[:-1])
+
+
+def _indices(fit: IndexFit, x: Array, at: Array | None) -> tuple[Array, Array]:
+    """The index of the rows fitted, and of the points to predict at."""
+    return fit.index(fill_absent(x, fit.weights)), fit.index(
+        jnp.atleast_2d(x if at is None else at)
+    )

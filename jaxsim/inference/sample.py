@@ -1,20 +1,44 @@
-"""The check that every call after a fit begins with."""
+"""The checks that every call after a fit begins with."""
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_data
+from jaxsim.arrays import as_data, as_float, fill_absent
+from jaxsim.clusters import MISSING, as_cluster, renumber
 from jaxsim.records import IndexFit
 
 
 def fitted_sample(fit: IndexFit, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     """Convert x and y, and refuse shapes that `fit` cannot have come from."""
-    if fit.coef.ndim != 1:
+    if fit.status.ndim != 0:
         raise ValueError("`fit` holds a batch of fits: apply this function under jax.vmap.")
     x, y, _ = as_data(x, y, None)
-    expected = (fit.rows, fit.coef.size)
-    if x.shape != expected:
+    if x.shape != fit.shape:
         raise ValueError(
-            f"`x` must be the data that were fitted, of shape {expected}, but has shape "
+            f"`x` must be the data that were fitted, of shape {fit.shape}, but has shape "
             f"{x.shape}. New points go in `predict`'s `at`."
         )
     return x, y
+
+
+def fitted_clusters(fit: IndexFit, cluster: ArrayLike | None) -> Array | None:
+    """The renumbered clusters given, or else the fit's. A missing label makes them all one."""
+    labels = as_cluster(cluster, fit.shape[0])
+    return fit.cluster if labels is None else _renumber(labels, fit.weights)
+
+
+def new_points(fit: IndexFit, at: ArrayLike | None) -> Array | None:
+    """Convert to shape (m, p), or (p,) for one point."""
+    if at is None:
+        return None
+    at, p = as_float("at", at), fit.shape[1]
+    at = at[:, None] if at.ndim == 1 and p == 1 else at
+    if at.ndim not in (1, 2) or at.shape[-1] != p:
+        raise ValueError(f"`at` must have shape (m, {p}) or ({p},), but has shape {at.shape}.")
+    return at
+
+
+@jax.jit
+def _renumber(labels: Array, weights: Array | None) -> Array:
+    return renumber(labels, weights) * jnp.all(fill_absent(labels, weights) != MISSING)

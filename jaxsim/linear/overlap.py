@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 SPLIT = 5.0
+APART = 2.0  # From here on the groups may have stretches of the link to themselves.
 
 
 class Lattice(NamedTuple):

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxsim import charts
-from jaxsim.arrays import blank_absent, sortable
+from jaxsim.arrays import blank_absent, fill_absent, sortable
+from jaxsim.derivatives import as_if
 from jaxsim.linear.algebra import gram, inverse_root
 from jaxsim.linear.overlap import Lattice
 from jaxsim.linear.subsample import search_rows, subsample
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
     scaling: Scaling
     reach: Float[Array, ""]  # A bound on the size of the whitened index.
-    lattice: Lattice
+    lattice: Lattice | None
     sample: Sample  # Rows with wild covariates fade out.
     tame: Sample  # For finding starts: unusual rows count less, and y's tails are drawn in.
     share: Float[Array, " n"]  # What is left of each row's weight in `sample`.
@@ -67,37 +67,70 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     )
     sample = _rescale(scaling, x, y, weights, share)
 
-    tame = jnp.arcsinh(blank_absent(y - median[p], w) / jnp.minimum(usual[p] / 2, 3 * sd[p]))
-    tame -= w @ tame / total
-    tame *= lax.rsqrt(w @ tame**2 / total)
-    norms = jnp.minimum(jnp.linalg.norm(sample.z, axis=1), _REACH * unusual)
+    tame = _draw_in(y - median[p], w, usual[p], sd[p])[0]
+    squares = jnp.minimum(jnp.sum(sample.z**2, axis=1), (_REACH * unusual) ** 2)
 
     eps = jnp.finfo(x.dtype).eps
     faults = {
-        Status.BAD_WEIGHTS: weights is not None and ~jnp.all((weights >= 0) & (weights < jnp.inf)),
-        Status.TOO_FEW_ROWS: (n if weights is None else jnp.sum(weights > 0)) <= p + 2,
+        **_row_faults(n, p, weights),
         Status.NONFINITE: ~jnp.all(jnp.isfinite(sums)),
         Status.LOW_PRECISION: jnp.any(eps * jnp.abs(median) > 0.01 * jnp.where(sd > 0, sd, 1)),
         Status.CONSTANT_RESPONSE: ~(sd[p] > 0),
         # A diagonal entry of the root is 1/√(1 - R²) of that column on the ones before it.
         Status.COLLINEAR: ~jnp.all(jnp.diag(root) ** 2 < eps**-0.75),
     }
-    reach = jnp.max(blank_absent(norms, w))
+    reach = jnp.sqrt(jnp.max(blank_absent(squares, w)))
     lattice = Lattice(correlation @ root.T, gaps[:p] / sd[:p])
     return Prepared(
         scaling, reach, lattice, sample, Sample(sample.z, tame, w), share, first_fault(faults)
     )
 
 
+def prepare_response(x: Array, y: Array, weights: Array | None, unknowns: int) -> Prepared:
+    """`prepare` for a user's own index, which sees x as it is."""
+    (n, p), w = x.shape, _weights(weights, jnp.ones_like(y))
+    y = fill_absent(y, weights)
+    mean = y[0] + w @ (y - y[0]) / w.sum()
+    sd = jnp.sqrt(w @ (y - mean) ** 2 / w.sum())
+    zeros = jnp.zeros(p, x.dtype)
+    scaling = Scaling(zeros, zeros + jnp.inf, zeros, zeros + 1, jnp.diag(zeros + 1), mean, sd)
+    sample = Sample(fill_absent(x, weights), (y - mean) / sd, w)
+    faults = {
+        **_row_faults(n, unknowns, weights),
+        Status.NONFINITE: ~(jnp.isfinite(sd) & jnp.isfinite(sample.z).all()),
+        Status.CONSTANT_RESPONSE: ~(sd > 0),
+    }
+    return Prepared(scaling, 0 * sd, None, sample, sample, jnp.ones_like(y), first_fault(faults))
+
+
+def tame_response(
+    y: Array, weights: Array | None, w: Array, scaling: Scaling
+) -> tuple[Float[Array, " n"], Array]:
+    """y standardised under the weights `w` with its tails drawn in, and about its robust sd."""
+    rows, taken = subsample(y.size, search_rows(1), weights)
+    median, usual, _, _ = _quantiles(y[rows, None], taken)
+    return _draw_in(y - median[0], w, usual[0], scaling.y_scale)
+
+
+def _draw_in(deviation: Array, w: Array, usual: Array, sd: Array) -> tuple[Array, Array]:
+    bend = jnp.minimum(usual / 2, 3 * sd)
+    tame = jnp.arcsinh(blank_absent(deviation, w) / bend)
+    tame -= w @ tame / w.sum()
+    spread = jnp.sqrt(w @ tame**2 / w.sum())
+    return tame / spread, bend * spread
+
+
+def _row_faults(n: int, p: int, weights: Array | None) -> dict[Status, Array | bool]:
+    return {
+        Status.BAD_WEIGHTS: weights is not None and ~jnp.all((weights >= 0) & (weights < jnp.inf)),
+        Status.TOO_FEW_ROWS: (n if weights is None else jnp.sum(weights > 0)) <= p + 2,
+    }
+
+
 def rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None) -> Sample:
     """The data in the units of `scaling`."""
     share, _ = _extremes(x, weights, scaling.median, scaling.limit, scaling.limit)
     return _rescale(scaling, x, y, weights, share)
-
-
-def index_sd(sample: Sample, direction: Array) -> Array:
-    """The standard deviation of the whitened index."""
-    return charts.size(direction, "standard", sample.z, sample.weights)
 
 
 def _rescale(scaling: Scaling, x: Array, y: Array, weights: Array | None, share: Array) -> Sample:
@@ -116,12 +149,14 @@ def _extremes(
     The share is 1 within the limit, 0 beyond twice that, and NaN if a value is not finite.
     """
     deviation, zero = blank_absent(jnp.abs(x - median), weights), jnp.zeros((), x.dtype)
-    wild, unusual = lax.reduce(  # Two maxima in one pass, with no n×p temporary.
-        (deviation * (1 / limit), deviation * (1 / usual)),
+    ratios = (deviation * (1 / limit), deviation * (1 / usual))
+    maxima = lax.reduce(  # Two maxima in one pass, with no n×p temporary.
+        lax.stop_gradient(ratios),
         (zero, zero),
         lambda a, b: (lax.max(a[0], b[0]), lax.max(a[1], b[1])),
         (1,),
     )
+    wild, unusual = as_if(lambda _, r: (r[0].max(1), r[1].max(1)), tuple(maxima), ratios)
     share = jnp.where(wild < jnp.inf, jnp.clip(2 - wild, 0, 1) ** 2, jnp.nan)
     return share, jnp.maximum(unusual, 1)
 
@@ -141,10 +176,10 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array, Array]:
     integer = jnp.int64 if x.dtype == jnp.float64 else jnp.int32
 
     def ordered(columns: Array) -> Array:
-        bits = lax.bitcast_convert_type(jnp.where(taken, columns, jnp.inf), integer)
-        return lax.bitcast_convert_type(
-            sortable(lax.sort(sortable(bits), is_stable=False)), x.dtype
-        )
+        columns = jnp.where(taken, columns, jnp.inf)
+        bits = lax.sort(sortable(lax.bitcast_convert_type(columns, integer)), is_stable=False)
+        values = lax.bitcast_convert_type(sortable(bits), x.dtype)
+        return as_if(lambda _, columns: jnp.sort(columns), values, columns)
 
     values = ordered(x.T)
     median = values[:, (count - 1) // 2] / 2 + values[:, count // 2] / 2

@@ -1,18 +1,24 @@
 """The second half of the global search: finish the best starts on all rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.linear.algebra import unit
+from jaxsim.derivatives import as_root
+from jaxsim.linear.overlap import APART
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select
+from jaxsim.records import Spec
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
-from jaxsim.search.newton import Descent, begin, descend
+from jaxsim.search.index import LinearIndex
+from jaxsim.search.model import Model
+from jaxsim.search.newton import Descent, begin, descend, step_tolerance
 from jaxsim.search.starts import Finalists
-from jaxsim.smoothing.spline import Basis, equivalent_penalty
+from jaxsim.search.stationary import Optimum, equations
+from jaxsim.smoothing.spline import equivalent_penalty
 
 _FIRST_WIDTH = 0.25
 _MOST_FINALISTS = 6
@@ -23,9 +29,7 @@ _CLEARLY_APART = 0.94  # The cosine of 20 degrees.
 class Found(NamedTuple):
     """The best finished descent, and whether to doubt it."""
 
-    direction: Float[Array, " p"]
-    penalty: Float[Array, ""]
-    unexplained: Float[Array, ""]  # The residual variance of the standardised response.
+    optimum: Optimum
     steps: Int[Array, ""]
     converged: Bool[Array, ""]
     no_signal: Bool[Array, ""]
@@ -41,61 +45,81 @@ class _Race(NamedTuple):
 
 
 def finish(
-    sample: Sample, basis: Basis, finalists: Finalists, width: Array | None, max_steps: int
+    sample: Sample, model: Model, start: Finalists | Found, width: Array | None, spec: Spec
 ) -> Found:
-    """Descend from each distinct finalist on all rows, and keep the most probable result.
+    """Descend from each distinct finalist, or on from an earlier fit; differentiable.
 
     The link is smoothed over `width` standard deviations of the index, or by REML if None.
     """
-    p = sample.z.shape[1]
-    count = sample.weights.sum()
-    null = (sample.weights * sample.y) @ sample.y - (sample.weights @ sample.y) ** 2 / count
-    penalty = equivalent_penalty(basis, _FIRST_WIDTH if width is None else width, count)
+    found = _race(*lax.stop_gradient((sample, model, start, width)), spec)
+    is_unique = isinstance(model.indexer, LinearIndex)
+    return found._replace(
+        optimum=as_root(equations, is_unique, found.optimum, (sample, model, width))
+    )
+
+
+def _race(
+    sample: Sample, model: Model, start: Finalists | Found, width: Array | None, spec: Spec
+) -> Found:
+    """Keep the most probable result."""
+    count, null = sample.weights.sum(), model.no_link(sample)[0]
+    # A deviance is not a sum of squares: that of a rare event is small beside its variance.
+    evidence = null.rss / null.variance
+    penalty = equivalent_penalty(model.basis, _FIRST_WIDTH if width is None else width, count)
+    if isinstance(start, Found):
+        finalists, link = Finalists.only(start.optimum.direction), start.optimum.link
+        penalty = start.optimum.penalty if width is None else penalty
+    else:
+        finalists, link = start, None
+    p = finalists.directions.shape[1]
+    descend_fn = partial(
+        descend,
+        max_steps=spec.max_steps,
+        tolerance=step_tolerance(spec, count),
+        penalty_steps=5 if width is None else 0,
+        link=link,
+    )
 
     def worth_another(race: _Race) -> Array:
         # A convincing leader is challenged only by starts that beat chance themselves.
         bar = jnp.where(-race.score > convincing(p), -chance(COARSE_FREEDOM, p) - 1, jnp.inf)
-        return (race.finished < _MOST_FINALISTS) & (race.rank.min() < bar)
+        return (race.finished < min(race.rank.size, _MOST_FINALISTS)) & (race.rank.min() < bar)
 
     def run_next(race: _Race) -> _Race:
         start = finalists.directions[jnp.argmin(race.rank)]
-        result = descend(
-            sample,
-            basis,
-            start,
-            penalty,
-            max_steps=max_steps,
-            tolerance=1e-5,
-            penalty_steps=3 if width is None else 0,
-        )
-        end = result.best.direction
-        score = count * jnp.log(result.best.rss / null) + cost(result.best.freedom, p)
+        result = descend_fn(sample, model, start, penalty)
+        new, old = result.best, race.leader.best
+        end, rss, old_rss = new.position.direction, new.residuals.rss, old.residuals.rss
+        score = evidence * jnp.log(rss / null.rss) + cost(new.freedom, p)
         score -= jnp.where(race.rank.min() == -jnp.inf, margin(-score, count), 0)
+        if finalists.lattice is not None:
+            # Groups that are pulled apart get a link each, which always fits a little better.
+            spread = jnp.clip(finalists.lattice.separation(end).max() - APART, 0, 1)
+            score += spread * margin(-score, count) * (race.rank.min() > -jnp.inf)
         cosines = jnp.abs(finalists.directions @ jnp.stack([start, end], axis=1))
         rank = jnp.where(jnp.all(cosines < _SAME_BASIN, axis=1), race.rank, jnp.inf)
-        apart = jnp.abs(end @ race.leader.best.direction) < _CLEARLY_APART
+        apart = jnp.abs(end @ old.position.direction) < _CLEARLY_APART
         loser = jnp.where(apart, jnp.maximum(score, race.score), jnp.inf)
         # A binary response can be fitted almost exactly by chance, which the logarithm in
         # the score rewards without bound. So the plain fall in rss must pay its way too.
-        other = race.leader.best
-        gain = count * (other.rss - result.best.rss) / jnp.maximum(other.rss, result.best.rss)
-        charge = cost(result.best.freedom, p) - cost(other.freedom, p)
+        gain = evidence * (old_rss - rss) / jnp.maximum(old_rss, rss)
+        charge = cost(new.freedom, p) - cost(old.freedom, p)
         wins = ((score < race.score) & (gain > charge)) | (race.finished == 0)
         leader, score = select(wins, (result, score), (race.leader, race.score))
         return _Race(race.finished + 1, rank, leader, score, jnp.minimum(race.rival_score, loser))
 
     never = jnp.full_like(count, jnp.inf)
-    first = _Race(
-        jnp.int32(0), finalists.rank, begin(finalists.directions[0], penalty), never, never
+    first = begin(model, finalists.directions[0], penalty)
+    race = lax.while_loop(
+        worth_another, run_next, _Race(jnp.int32(0), finalists.rank, first, never, never)
     )
-    race = lax.while_loop(worth_another, run_next, first)
     best, converged = race.leader.best, race.leader.converged
+    last = best.ahead(model, converged)  # Too short a step to need checking.
+    unexplained = best.residuals.rss / evidence
     return Found(
-        direction=unit(best.direction + converged * best.step),  # Too short to need checking.
-        penalty=best.penalty,
-        unexplained=best.rss / count,
+        Optimum(*last, best.penalty, unexplained, best.residuals.variance),
         steps=race.leader.steps,
         converged=converged,
-        no_signal=count * jnp.log(null / best.rss) < chance(best.freedom, p),
+        no_signal=evidence * jnp.log(null.rss / best.residuals.rss) < chance(best.freedom, p),
         disagree=race.rival_score - race.score < 2,
     )

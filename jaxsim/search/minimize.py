@@ -1,4 +1,4 @@
-"""The optax loop, and the coordinates in which it minimises a criterion jointly over (θ, h)."""
+"""The optax loop."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
-from jaxsim.linear.algebra import unit
 from jaxsim.loops import select
 
 
@@ -67,39 +66,3 @@ def minimize(
     stalled = searches_lines & (last.idle >= patience) & jnp.isfinite(last.best[1])
     close = last.best[2] < jnp.maximum(tolerance, 0.01)
     return Minimum(last.best[0], last.steps, close | stalled)
-
-
-def minimize_jointly(
-    criterion_fn: Callable[[Array, Array], Array],
-    direction: Float[Array, " p"],
-    spread: Float[Array, "p p"],
-    bandwidth: Array,
-    floor: Array | None,
-    count: Array,
-    optimizer: Any,
-    max_steps: int,
-) -> tuple[Array, Array, Minimum]:
-    """Minimise a mean squared error over unit directions and bandwidths above `floor`.
-
-    The optimiser sees p + 1 numbers, each in standard errors, so one learning rate suits
-    any data. `spread`'`spread` is about the direction's covariance. With no floor, the
-    bandwidth stays as given.
-    """
-    pace = 0.4 * count**-0.1
-
-    def point(params: Array) -> tuple[Array, Array]:
-        move = params[:-1] @ spread
-        turned = unit(direction + move - direction * (direction @ move))
-        if floor is None:
-            return turned, bandwidth
-        # An even function of its argument, so that the floor is a smooth minimum.
-        height = pace * params[-1] + jnp.sqrt(jnp.maximum((bandwidth / floor) ** 2 - 1, 0.1))
-        return turned, floor * jnp.sqrt(1 + height**2)
-
-    def objective(params: Array) -> Array:
-        return count / 2 * jnp.log(criterion_fn(*point(params)))
-
-    tolerance = jnp.maximum(1e-5, 10 * jnp.finfo(count.dtype).eps * count)
-    start = jnp.zeros(direction.size + 1, direction.dtype)
-    found = minimize(objective, start, optimizer, max_steps, tolerance)
-    return *point(found.params), found

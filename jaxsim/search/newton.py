@@ -1,38 +1,54 @@
-"""Safeguarded Newton steps on the sphere, for the spline profile."""
+"""Safeguarded Newton steps for the spline profile; under a family, with Fisher scoring."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.arrays import blank_absent
-from jaxsim.linear.algebra import unit
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select
+from jaxsim.records import Spec
+from jaxsim.search.index import GeneralIndex
+from jaxsim.search.model import Model, Residuals
+from jaxsim.search.penalty import Noise, settle_link
 from jaxsim.search.profile import profile
-from jaxsim.smoothing.spline import Basis
 
+LOOSE = 0.003
 _LONGEST_STEP = 0.6  # About 30 degrees.
 _FREE_PENALTY = 40  # Steps after which the penalty is held, in case the two chase each other.
 
 
-class Point(NamedTuple):
-    """The best direction so far, and what the profile said there."""
+class Position(NamedTuple):
+    """What is searched over. Least squares solves for its link outright, and carries none."""
 
     direction: Float[Array, " p"]
-    step: Float[Array, " p"]  # The next to try.
+    link: Float[Array, " k"] | None
+
+
+class Point(NamedTuple):
+    """The best position so far, and what the profile said there."""
+
+    position: Position
+    step: Position  # The next to try.
     gain: Float[Array, ""]  # The fall in the loss that `step` predicts.
-    rss: Float[Array, ""]
+    residuals: Residuals
     rough: Float[Array, ""]
     penalty: Float[Array, ""]
     freedom: Float[Array, ""]
-    kurtosis: Float[Array, ""]
 
     @property
     def loss(self) -> Array:
         """The penalised sum of squares."""
-        return self.rss + self.penalty * self.rough
+        return self.residuals.rss + self.penalty * self.rough
+
+    def ahead(self, model: Model, share: Array | float = 1.0) -> Position:
+        """The position after this share of the step."""
+        (direction, link), (turn, change) = self.position, self.step
+        link = None if link is None else link + share * change  # type: ignore[operator]
+        return Position(model.indexer.move(direction, share * turn), link)
 
 
 class Descent(NamedTuple):
@@ -41,84 +57,119 @@ class Descent(NamedTuple):
     best: Point
     steps: Int[Array, ""]
     exact: Bool[Array, ""]
+    damping: Float[Array, ""]  # Residual variances added to the curvature.
     converged: Bool[Array, ""]
 
 
-def _caution(point: Point, count: Array) -> Array:
-    """How many times more than REML to smooth.
-
-    REML takes the noise to be normal and the direction to be given. But a direction that
-    is free to move lines up the noise to suit a wiggly link: the more so with many
-    covariates a row, a weak signal, or a few large residuals.
-    """
-    tails = jnp.clip(point.kurtosis / 3, 1, 20)
-    return (
-        tails
-        * (1 + 15 * (point.direction.size - 1) / count)
-        * (1 + jnp.minimum(point.rss / count, 1))
-    )
-
-
-def begin(direction: Array, penalty: Array) -> Descent:
+def begin(model: Model, direction: Array, penalty: Array, link: Array | None = None) -> Descent:
     """The state before any step."""
     zero, no = jnp.zeros_like(penalty), jnp.zeros((), bool)
-    point = Point(direction, 0 * direction, zero, zero + jnp.inf, zero, penalty, zero, zero)
-    return Descent(point, jnp.int32(0), no, no)
+    if model.likelihood is not None and link is None:
+        link = jnp.zeros_like(model.basis.roughness[0])
+    position = Position(direction, link)
+    still, unknown = jax.tree.map(jnp.zeros_like, position), Residuals(zero + jnp.inf, zero, zero)
+    point = Point(position, still, zero, unknown, zero, penalty, zero)
+    return Descent(point, jnp.int32(0), no, zero + 1, no)
+
+
+def step_tolerance(spec: Spec, count: Array) -> Array | float:
+    """The length of a last step, in standard errors.
+
+    A loose one changes no conclusion, but finite differences of the fit would show it.
+    """
+    if spec.tolerance is not None:
+        return spec.tolerance
+    return jnp.where(count <= 5000, 1e-5, LOOSE) if count.dtype == jnp.float64 else LOOSE
+
+
+def shorten(turn: Array) -> Array:
+    """Keep a step within the range where derivatives say anything."""
+    return turn * jnp.minimum(_LONGEST_STEP * lax.rsqrt(turn @ turn + 1e-30), 1)
 
 
 def descend(
     sample: Sample,
-    basis: Basis,
+    model: Model,
     direction: Array,
     penalty: Array,
     *,
     max_steps: int,
-    tolerance: float,
+    tolerance: Array | float,
     penalty_steps: int = 0,
+    link: Array | None = None,
 ) -> Descent:
-    """Minimise the penalised loss over unit directions, until a step is short.
+    """Minimise the penalised loss from `direction`, and `link` if known, until a step is short.
 
-    `tolerance` bounds the last step's squared length, in standard errors. Steps are
-    Gauss-Newton's until the loss levels off and Newton's from then on: with a weak signal
-    or a wrong model, Gauss-Newton alone converges slowly.
+    `tolerance` bounds the last step's length, in standard errors. Steps are Gauss-Newton's
+    until the loss levels off and Newton's from then on: with a weak signal or a wrong
+    model, Gauss-Newton alone converges slowly.
     """
-    count, eps = sample.weights.sum(), jnp.finfo(sample.z.dtype).eps
+    eps = jnp.finfo(sample.z.dtype).eps
+    null, least, rounding = model.no_link(sample)
+    is_general, likelihood = isinstance(model.indexer, GeneralIndex), model.likelihood
 
     def step(state: Descent) -> Descent:
-        old = state.best
-        trial = unit(old.direction + old.step)
-        at = profile(
-            sample,
-            basis,
-            trial,
-            old.penalty,
-            penalty_steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
-            caution=_caution(old, count),
-            exact=state.exact.astype(trial.dtype),
+        old, trial = state.best, state.best.ahead(model)
+        working, residuals, guessed = sample, old.residuals, jnp.zeros((), bool)
+        if likelihood is not None:
+            f, guessed = model.spline(sample, *trial), (state.steps == 0) & (link is None)  # type: ignore[arg-type]
+            f = jnp.where(guessed, likelihood.guess(sample.y), f)
+            working, residuals = model.working(sample, f, least)
+            residuals = select(guessed, null._replace(rss=null.rss / eps), residuals)
+        link_fn = partial(
+            settle_link,
+            model.basis,
+            penalty=old.penalty,
+            noise=Noise.of(sample, model, residuals, direction.size),
+            steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
+            tolerance=jnp.maximum(tolerance / 3, 100 * eps),
         )
-        half = at.root @ at.descent
-        move, link = half @ at.root, at.link
-        usable = jnp.isfinite(half @ half)  # If not, come back here with Gauss-Newton.
-        move *= jnp.minimum(_LONGEST_STEP * lax.rsqrt(move @ move + eps**2), 1)
-        move, gain = jnp.where(usable, move, 0), jnp.where(usable, half @ half, jnp.inf)
-        new = Point(trial, move, gain, at.rss, link.rough, link.penalty, link.freedom, at.kurtosis)
+        at = profile(working, model, trial.direction, link_fn, state.exact.astype(eps.dtype))
+        residuals = at.residuals if likelihood is None else residuals
 
-        # Both are judged under the new penalty, so that a short enough step always passes.
-        bar = old._replace(penalty=new.penalty).loss
-        better = new.loss <= bar * (1 + 30 * eps) + 100 * eps**2 * count
-        best = select(better, new, old._replace(step=old.step / 3, gain=old.gain / 9))
-        converged = jnp.isfinite(best.loss + best.gain) & (
-            (best.gain <= tolerance * best.rss / count) | (best.step @ best.step < eps / 100)
+        # The damping keeps a direction that the data say nothing about from taking a step.
+        root = at.curvature.root(state.damping * residuals.variance)
+        half = root @ at.descent
+        turn, gain = half @ root, half @ half
+        usable = jnp.isfinite(gain)  # If not, come back here with Gauss-Newton.
+        turn, gain = (
+            jnp.where(usable & ~guessed, shorten(turn), 0),
+            jnp.where(usable, gain, jnp.inf),
         )
-        return Descent(best, state.steps + 1, best.gain < 0.02 * best.rss, converged)
+        change, rough = None, at.link.rough
+        if trial.link is not None:
+            change = at.link.coef - trial.link
+            gain += jnp.sum(
+                lax.linalg.triangular_solve(at.link.root, change[None], lower=True) ** 2
+            )
+            change += at.link_shift @ turn
+            rough = jnp.sum((model.basis.bends @ trial.link) ** 2)
+        move = Position(turn, change)
+        new = Point(trial, move, gain, residuals, rough, at.link.penalty, at.link.freedom)
+
+        # Both are judged under one penalty, so that a short enough step always passes: that
+        # of the link just solved for, or under a family that of the link proposed.
+        penalty = new.penalty if likelihood is None else old.penalty
+        loss, bar = (point._replace(penalty=penalty).loss for point in (new, old))
+        better = loss <= bar * (1 + 30 * eps) + rounding
+        shorter = old._replace(step=jax.tree.map(lambda s: s / 3, old.step), gain=old.gain / 9)
+        best = select(better, new, shorter)
+
+        length = sum(part @ part for part in jax.tree.leaves(best.step))
+        short = (best.gain <= tolerance**2 * best.residuals.variance) | (length < eps / 100)
+        steady = jnp.abs(jnp.log(best.penalty / old.penalty)) < 1e3 * jnp.maximum(tolerance, eps)
+        converged = jnp.isfinite(best.loss + best.gain) & short & steady & ~guessed
+        damping, exact = state.damping, best.gain < 0.02 * best.residuals.rss
+        if is_general:  # Levenberg and Marquardt's rule, as a network's curvature soon changes.
+            damping, exact = jnp.maximum(damping * jnp.where(better, 1 / 2, 8), 0.01), state.exact
+        return Descent(best, state.steps + 1, exact, damping, converged)
 
     def unfinished(state: Descent) -> Array:
-        hopeless = (state.steps > 0) & ~jnp.isfinite(state.best.rss)
+        hopeless = (state.steps > 0) & ~jnp.isfinite(state.best.residuals.rss)
         return (state.steps < max_steps) & ~state.converged & ~hopeless
 
-    first = begin(direction, penalty)
-    squares = blank_absent(sample.y, sample.weights) ** 2  # The residuals of no link at all.
-    kurtosis = count * (sample.weights @ squares**2) / (sample.weights @ squares) ** 2
+    first = begin(model, direction, penalty, link)
+    unknown = null._replace(rss=first.best.residuals.rss, variance=0 * null.variance + 1)
     return lax.while_loop(
-        unfinished, step, first._replace(best=first.best._replace(kurtosis=kurtosis))
+        unfinished, step, first._replace(best=first.best._replace(residuals=unknown))
     )

@@ -1,62 +1,75 @@
 """Least squares with a spline link profiled out: its value and derivatives in the direction."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.arrays import blank_absent
 from jaxsim.linear.algebra import gram, inverse_root
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import sum_blocks
+from jaxsim.search.model import Model, Residuals
 from jaxsim.smoothing import spline
-from jaxsim.smoothing.spline import Basis, Link
+from jaxsim.smoothing.spline import Link
 
-LINK_SPLINES = 48
+
+class Curvature(NamedTuple):
+    """Second derivatives along the set of directions that is searched."""
+
+    matrix: Float[Array, "p p"]
+    normal: Float[Array, " p"]  # Of that set.
+    size: Float[Array, ""]  # Of the terms that were summed, which sets the rounding error.
+
+    @classmethod
+    def along(cls, normal: Array, matrix: Array, size: Array) -> "Curvature":
+        """Project a matrix on the set."""
+        tangent = jnp.eye(normal.size, dtype=normal.dtype) - jnp.outer(normal, normal)
+        return cls(tangent @ matrix @ tangent, normal, jnp.abs(size) + 1e-6)
+
+    def root(self, ridge: Array | float = 0.0) -> Float[Array, "p p"]:
+        """R with R'R = (matrix + ridge)⁻¹ along the set; NaN if that is indefinite."""
+        radial = jnp.outer(self.normal, self.normal)
+        tangent = jnp.eye(self.normal.size, dtype=radial.dtype) - radial
+        ridge += 10 * jnp.finfo(radial.dtype).eps * self.size
+        return inverse_root(self.matrix + ridge * tangent + self.size * radial)
 
 
 class Profile(NamedTuple):
-    """The fit at one direction. With D = g'(u)·z, derivatives are of half the loss."""
+    """The fit at one direction. With D = g'(u)·∂u/∂direction, derivatives are of half the loss."""
 
     link: Link
-    rss: Float[Array, ""]
-    kurtosis: Float[Array, ""]  # Of the residuals.
-    descent: Float[Array, " p"]  # Σ w·e·D, along the sphere.
+    residuals: Residuals
+    descent: Float[Array, " p"]  # Σ w·e·D, along the set that is searched.
     centring: Float[Array, "k p"]  # link.root @ B'WD.
-    root: Float[Array, "p p"]  # R'R is the inverse curvature along the sphere.
+    curvature: Curvature
+
+    @property
+    def link_shift(self) -> Float[Array, "k p"]:
+        """The derivative of the link's coefficients in the direction."""
+        return -self.link.root.T @ self.centring
 
 
 def profile(
     sample: Sample,
-    basis: Basis,
+    model: Model,
     direction: Array,
-    penalty: Array,
-    *,
-    penalty_steps: Array | int = 0,
-    caution: Array | float = 1.0,
+    link_fn: Callable[[Array], Link],
     exact: Array | float = 0.0,
-    damping: float = 1.0,
 ) -> Profile:
     """Fit the link along `direction`, and differentiate the loss.
 
     Args:
-        sample: Whitened data.
-        basis: The spline's knots.
-        direction: A unit vector.
-        penalty: On the link's roughness.
-        penalty_steps: Steps that the penalty takes towards its REML value first.
-        caution: How many times the residual variance REML is to assume.
+        sample: Whitened data, or a family's working sample.
+        model: The knots and the index.
+        direction: Where to look.
+        link_fn: Solves for the link, given `spline.link_sums`.
         exact: 1 for Newton's curvature, which may be indefinite; 0 for Gauss-Newton's.
-        damping: Residual variances added to the curvature, so that a direction the data
-            say nothing about gets no step.
     """
-    z, y, weights = sample
-    index, count = z @ direction, weights.sum()
-    sums = sum_blocks(
-        lambda w, u, y: spline.normal_sums(basis, spline.locate(basis, u), y, w), weights, index, y
-    )
-    link = _fit_link(basis, sums, penalty, (weights * y) @ y, count, caution, penalty_steps)
+    (_, y, weights), basis = sample, model.basis
+    index, z = model.indexer.values(sample, direction), model.indexer.jacobian(sample, direction)
+    link = link_fn(spline.link_sums(basis, index, y, weights))
 
     def derivatives(w: Array, u: Array, z: Array, y: Array) -> tuple[Array, ...]:
         place = spline.locate(basis, u)
@@ -65,46 +78,16 @@ def profile(
         mixed = (w * slope)[:, None] * place.splines() - (exact * w * e)[:, None] * place.splines(1)
         cross = spline.accumulate(basis, place, mixed[:, :, None] * z[:, None, :])
         curvature, squares = gram(z, w * (slope**2 - exact * e * bend)), blank_absent(e, w) ** 2
-        return w @ squares, (w * squares) @ squares, (w * e * slope) @ z, cross, curvature
+        return w @ squares, w**2 @ squares**2, (w * e * slope) @ z, cross, curvature
 
     rss, fourth, descent, cross, curvature = sum_blocks(derivatives, weights, index, z, y)
-    centring = link.root @ cross
-    identity = jnp.eye(direction.size, dtype=z.dtype)
-    radial = jnp.outer(direction, direction)
-    size = jnp.abs(jnp.trace(curvature)) + rss / count
-    ridge = damping * rss / count + 10 * jnp.finfo(z.dtype).eps * size
-    ridge += exact * (descent @ direction)  # The sphere's own curvature.
-    tangent = identity - radial
-    curvature = tangent @ (curvature - centring.T @ centring + ridge * identity) @ tangent
+    centring, normal = link.root @ cross, model.indexer.normal(direction)
+    # The sphere has a curvature of its own.
+    bending = exact * (descent @ normal) * jnp.eye(direction.size, dtype=z.dtype)
     return Profile(
         link,
-        rss,
-        count * fourth / (rss**2 + 1e-30),
-        tangent @ descent,
+        Residuals.of(rss, fourth, weights),
+        descent - normal * (descent @ normal),
         centring,
-        inverse_root(curvature + size * radial),
+        Curvature.along(normal, curvature - centring.T @ centring + bending, jnp.trace(curvature)),
     )
-
-
-def _fit_link(
-    basis: Basis,
-    sums: Array,
-    penalty: Array,
-    squares: Array,
-    count: Array,
-    caution: Array | float,
-    steps: Array | int,
-) -> Link:
-    if isinstance(steps, int) and steps == 0:
-        return spline.solve_link(basis, sums, penalty)
-
-    def unsettled(state: tuple[Array, Link, Array]) -> Array:
-        step, link, penalty = state
-        return (step == 0) | ((step <= steps) & (jnp.abs(penalty / link.penalty - 1) > 1e-3))
-
-    def update(state: tuple[Array, Link, Array]) -> tuple[Array, Link, Array]:
-        link = spline.solve_link(basis, sums, state[2])
-        return state[0] + 1, link, spline.next_penalty(link, sums, squares, count, caution)
-
-    blank = Link(jnp.zeros_like(sums[:, 0]), basis.roughness, penalty, penalty, penalty)
-    return lax.while_loop(unsettled, update, (jnp.int32(0), blank, penalty))[1]

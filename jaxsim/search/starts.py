@@ -6,13 +6,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.linear.algebra import unit
 from jaxsim.linear.moments import moment_directions, slopes
+from jaxsim.linear.overlap import Lattice
 from jaxsim.linear.scaling import Sample, effective
 from jaxsim.linear.subsample import search_rows, subsample
 from jaxsim.loops import when
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
 from jaxsim.search.fourier import fourier_directions, random_frequencies
+from jaxsim.search.model import Model
 from jaxsim.search.newton import descend
 from jaxsim.smoothing.spline import equivalent_penalty, make_basis
 
@@ -30,6 +31,7 @@ class Finalists(NamedTuple):
 
     directions: Float[Array, "c p"]
     rank: Float[Array, " c"]
+    lattice: Lattice | None = None
 
     @classmethod
     def only(cls, direction: Array) -> "Finalists":
@@ -43,11 +45,14 @@ class _Pool(NamedTuple):
     scores: Float[Array, "rounds 3"]
 
 
-def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalists:
+def shortlist(
+    tame: Sample, lattice: Lattice, weights: Array | None, key: Array | None
+) -> Finalists:
     """Polish moment directions with a coarse link; add Fourier ones while little is explained.
 
     `tame` carries the weights it was whitened with; `weights` marks the absent rows.
     """
+    tame, lattice = lax.stop_gradient((tame, lattice))
     n, p = tame.z.shape
     moments = moment_directions(tame)
     rows, taken = subsample(n, search_rows(p), weights)
@@ -55,14 +60,14 @@ def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalis
     linear = slopes(tame)
     residual = small._replace(y=small.y - small.z @ linear)
     count, null = small.weights.sum(), (small.weights * small.y) @ small.y
-    basis = make_basis(jnp.asarray(_COARSE_REACH, null.dtype), _COARSE_SPLINES)
-    penalty = equivalent_penalty(basis, _COARSE_WIDTH, count)
+    model = Model(make_basis(jnp.asarray(_COARSE_REACH, null.dtype), _COARSE_SPLINES))
+    penalty = equivalent_penalty(model.basis, _COARSE_WIDTH, count)
     frequencies = random_frequencies(key, _FOURIER_ROUNDS, p)
 
     def polish(start: Array) -> tuple[Array, Array]:
-        best = descend(small, basis, start, penalty, max_steps=_POLISH_STEPS, tolerance=1.0).best
+        best = descend(small, model, start, penalty, max_steps=_POLISH_STEPS, tolerance=1.0).best
         score = count * jnp.log(best.loss / null)
-        return unit(best.direction + best.step), jnp.where(score < jnp.inf, score, jnp.inf)
+        return best.ahead(model).direction, jnp.where(score < jnp.inf, score, jnp.inf)
 
     def unsure(pool: _Pool) -> Array:
         """Whether the best so far could be noise, or is modest and has had few rivals."""
@@ -97,4 +102,5 @@ def shortlist(tame: Sample, weights: Array | None, key: Array | None) -> Finalis
     bar = jnp.full_like(scores, scores[0, 0] - lead / 2).at[0, 0].set(-trend - charge - 2 * lead)
     rank = jnp.where(favoured & (scores > bar), jnp.inf, rank)
     raw = raw.at[0].set(jnp.where(favoured, -jnp.inf, raw[0]))
-    return Finalists(jnp.vstack([directions.reshape(-1, p), moments]), jnp.append(rank, raw))
+    directions = jnp.vstack([directions.reshape(-1, p), moments])
+    return Finalists(directions, jnp.append(rank, raw), lattice)

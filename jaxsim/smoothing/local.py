@@ -169,16 +169,6 @@ def leave_out(
     return line.order, fit
 
 
-def leave_one_out_fit(
-    line: Line, values: Array, bandwidth: Array, kernel: str, degree: int
-) -> Float[Array, " n"]:
-    """Leave-one-out estimates of one column, in sorted order: the criteria's short path."""
-    queries = other_rows(line, None)
-    sums = kernel_sums(line, values, queries, bandwidth, kernels.KERNELS[kernel], 1 + 2 * degree)
-    fitted = _local_line(sums)[1] if degree else _normalised(sums)[0][1:]
-    return fitted[0]
-
-
 def is_valid(line: Line, values: Array, bandwidth: Array, cluster: Array | None = None) -> Array:
     """Whether the smoother's input is usable; compiled code answers the rest with NaN."""
     valid = (bandwidth > 0) & jnp.all((values[0] >= 0) & jnp.isfinite(line.position))

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxsim.linear.algebra import inverse_root
+from jaxsim.loops import sum_blocks
 
 # Row k holds the coefficients of fᵏ in the four B-splines alive in a cell, at fraction f.
 _CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
@@ -82,6 +83,7 @@ class Link(NamedTuple):
     penalty: Float[Array, ""]
     rough: Float[Array, ""]  # What the penalty multiplies.
     freedom: Float[Array, ""]  # Effective degrees of freedom, at least 2.
+    explained: Float[Array, ""]  # Σwy² less the penalised sum of squares.
 
 
 def make_basis(reach: Array, size: int) -> Basis:
@@ -130,45 +132,48 @@ def multiply_rows(cell: Array, rows: Array, *, size: int) -> Array:
     return sum(jnp.pad(cells[:, j], ((j, 3 - j), (0, 0))) for j in range(4))  # type: ignore[return-value]
 
 
-def normal_sums(basis: Basis, place: Place, y: Array, weights: Array) -> Float[Array, "k 5"]:
+def link_sums(basis: Basis, index: Array, y: Array, weights: Array) -> Float[Array, "k 5"]:
     """The four diagonals of B'WB, then B'Wy."""
-    partners = jnp.where(
-        np.arange(5) < 4, _polynomial(_NEIGHBOURS, place.fraction), y[:, None, None]
-    )
-    return accumulate(basis, place, (weights[:, None] * place.splines())[:, :, None] * partners)
+
+    def block(w: Array, index: Array, y: Array) -> Array:
+        place = locate(basis, index)
+        neighbours = _polynomial(_NEIGHBOURS, place.fraction)
+        partners = jnp.where(np.arange(5) < 4, neighbours, y[:, None, None])
+        return accumulate(basis, place, (w[:, None] * place.splines())[:, :, None] * partners)
+
+    return sum_blocks(block, weights, index, y)
 
 
 def solve_link(basis: Basis, sums: Float[Array, "k 5"], penalty: Array) -> Link:
-    """Penalised least squares, from `normal_sums`."""
-    offset = jnp.abs(jnp.arange(basis.size)[:, None] - jnp.arange(basis.size))
-    lower = sum(jnp.where(offset == j, sums[:, j], 0) for j in range(4))  # Cholesky reads no more.
+    """Penalised least squares, from `link_sums`."""
+    offset = jnp.arange(basis.size)[:, None] - jnp.arange(basis.size)
+    band = sum(
+        jnp.where(offset == j, sums[:, j] if j >= 0 else sums[:, -j, None], 0) for j in range(-3, 4)
+    )
     # Where few rows fall B'WB is singular, and rounding must not make it indefinite.
-    lower *= jnp.where(offset == 0, 1 + 10 * jnp.finfo(sums.dtype).eps, 1)
-    root = inverse_root(lower + penalty * basis.roughness)
+    band *= jnp.where(offset == 0, 1 + 10 * jnp.finfo(sums.dtype).eps, 1)
+    root = inverse_root(band + penalty * basis.roughness)
     coef = (root @ sums[:, 4]) @ root
     # The trace of root'root·B'WB needs only the diagonals where B'WB is not 0.
     shifted = sum(jnp.roll(root, -j, axis=1) * sums[:, j] * (2 if j else 1) for j in range(4))
     freedom = jnp.sum(root * shifted)
-    return Link(coef, root, penalty, jnp.sum((basis.bends @ coef) ** 2), jnp.maximum(freedom, 2))
+    rough = jnp.sum((basis.bends @ coef) ** 2)
+    return Link(coef, root, penalty, rough, jnp.maximum(freedom, 2), coef @ sums[:, 4])
 
 
-def next_penalty(
-    link: Link, sums: Array, squares: Array, count: Array, caution: Array | float
-) -> Array:
-    """One Fellner-Schall step towards the REML penalty; `squares` is Σwy²."""
-    eps = jnp.finfo(squares.dtype).eps
-    variance = jnp.maximum(squares - link.coef @ sums[:, 4], 30 * eps * squares) / (count - 2)
-    wanted = caution * jnp.abs(variance) * (link.freedom - 2 + 1e-3) / (link.rough + eps**2)
-    return _bounded(wanted, count)
+def next_penalty(link: Link, variance: Array, count: Array) -> Array:
+    """One Fellner-Schall step towards the REML penalty, for noise of this variance."""
+    eps = jnp.finfo(count.dtype).eps
+    return bounded_penalty(variance * (link.freedom - 2 + 1e-3) / (link.rough + eps**2), count)
 
 
 def equivalent_penalty(basis: Basis, width: Array | float, count: Array) -> Array:
     """The penalty that smooths a standardised index over about `width`."""
     cell, density = 2 * basis.spacing, 0.3
-    return _bounded(count * density * cell * (width / cell) ** 4, count)
+    return bounded_penalty(count * density * cell * (width / cell) ** 4, count)
 
 
-def _bounded(penalty: Array, count: Array) -> Array:
+def bounded_penalty(penalty: Array, count: Array) -> Array:
     """Keep the data and the penalty from vanishing in each other's rounding."""
     eps = float(jnp.finfo(penalty.dtype).eps)
     return jnp.clip(penalty, count * max(10 * eps, 1e-9), count * min(1e-5 / eps, 1e4))
@@ -176,7 +181,8 @@ def _bounded(penalty: Array, count: Array) -> Array:
 
 def _warp(index: Array) -> Array:
     """asinh(u/2), by a shorter route than the library's overflow-proof one."""
-    return jnp.sign(index) * jnp.log((jnp.abs(index) + jnp.sqrt(4 + index**2)) / 2)
+    sign = jnp.where(index < 0, -1, 1)  # Not 0 at 0, or the derivative there would be.
+    return sign * jnp.log((sign * index + jnp.sqrt(4 + index**2)) / 2)
 
 
 def _polynomial(table: np.ndarray, fraction: Array) -> Array:
@@ -186,4 +192,4 @@ def _polynomial(table: np.ndarray, fraction: Array) -> Array:
     value = table[-1]
     for row in table[-2::-1]:
         value = value * fraction + row
-    return value  # type: ignore[no-any-return]
+    return value

@@ -1,0 +1,112 @@
+"""What a first fit decides for a second: trimming, variances, a family's parameter."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxsim import kernels
+from jaxsim.clusters import cluster_sums
+from jaxsim.estimators.setup import Setup
+from jaxsim.estimators.variance import estimate_variance
+from jaxsim.families import Family
+from jaxsim.linear.likelihood import Likelihood
+from jaxsim.linear.scaling import Sample, effective
+from jaxsim.records import Inputs, Spec
+from jaxsim.search.model import Model
+from jaxsim.search.stationary import Optimum
+from jaxsim.smoothing.local import smooth
+from jaxsim.smoothing.spline import link_sums, solve_link
+
+_LEAST_VARIANCE = 0.01  # Of the mean variance: no row may count as more than 100.
+
+
+class Adjusted(NamedTuple):
+    """A problem after the pilot has had its say."""
+
+    sample: Sample
+    model: Model
+    weights: Float[Array, " n"] | None  # The kernel smoother's.
+    emphasis: Float[Array, " n"] | None  # The sample's weights over those of the set-up.
+    trim: Bool[Array, " n"] | None
+    family: Family
+    usable: Bool[Array, ""]
+
+
+def needs_pilot(inputs: Inputs, spec: Spec) -> bool:
+    """Whether any option waits for a first fit."""
+    trims_share = inputs.trim is not None and inputs.trim.ndim == 0
+    estimates = spec.method == "efficient_sls" or inputs.family.params_fn is not None
+    return trims_share or estimates or inputs.cluster is not None
+
+
+def adjust(setup: Setup, x: Array, inputs: Inputs, spec: Spec, pilot: Optimum | None) -> Adjusted:
+    """Apply the options that can be: all of them once there is a `pilot`."""
+    sample, model, scaling = setup.sample, setup.model, setup.prepared.scaling
+    weights, trim, family = inputs.weights, inputs.trim, inputs.family
+    factor, usable = None, jnp.ones((), bool)
+    if trim is not None and trim.ndim == 0:
+        trim = None if pilot is None else _sparsest(setup, x, pilot.direction, trim)
+    if trim is not None:
+        trim &= sample.weights > 0
+        factor = (~trim).astype(x.dtype)
+        factor *= effective(sample.weights * factor).sum() / (sample.weights @ factor)
+    if pilot is not None:
+        factor = jnp.ones_like(sample.y) if factor is None else factor
+        index = model.indexer.values(sample, pilot.direction)
+        kept, link = sample.weights * factor, pilot.link
+        if link is None:
+            sums = link_sums(model.basis, index, sample.y, kept)
+            link = solve_link(model.basis, sums, pilot.penalty).coef
+        f = model.spline(sample, pilot.direction, link)
+        if family.params_fn is not None:
+            params = family.params_fn(sample.y, model.mean(f), kept)
+            family = dataclasses.replace(family, params=params, params_fn=None)
+            model = model._replace(likelihood=Likelihood.of(family, scaling, sample.weights.sum()))
+        scores = (
+            sample.y - f
+            if model.likelihood is None
+            else model.likelihood.scoring(sample.y, f).score
+        )
+        if spec.method == "efficient_sls":
+            if spec.variance_fn is None:
+                variance = estimate_variance(x, index, scores, kept)
+            else:
+                variance = spec.variance_fn(scaling.y_centre + scaling.y_scale * f) + 0 * f
+            variance = jnp.where(sample.weights > 0, variance, 0)
+            # A function such as V(mean) = mean may dip below 0 where the pilot overshoots.
+            typical = jnp.average(variance, weights=kept)
+            usable = (typical > 0) & (typical < jnp.inf)
+            precision = 1 / jnp.maximum(variance / typical, _LEAST_VARIANCE)
+            weights = precision if weights is None else weights * precision
+            factor *= precision / jnp.average(precision, weights=kept)
+        if setup.cluster is not None:
+            factor /= _design_effect(index, sample.weights * factor * scores, setup.cluster)
+    if factor is not None:
+        sample = sample._replace(weights=sample.weights * factor)
+    return Adjusted(sample, model, weights, factor, trim, family, usable)
+
+
+def _sparsest(setup: Setup, x: Array, direction: Array, share: Array) -> Bool[Array, " n"]:
+    """This share of the rows where the index's density is least; rows tied at the cut stay."""
+    sample, model, x, direction = lax.stop_gradient((setup.sample, setup.model, x, direction))
+    present = sample.weights > 0
+    bandwidth = sample.weights.sum() ** -0.2 / kernels.matern.sd
+    index = model.indexer.values(sample, direction)
+    density = smooth(index, index, bandwidth, weights=sample.weights).density
+    rank = jnp.floor(share * present.sum() * (1 + 1e-6)).astype(int)
+    cut = jnp.sort(jnp.where(present, density, jnp.inf))[rank]
+    trim = present & (density < cut * (1 - jnp.finfo(cut.dtype).eps ** 0.6))
+    # A rare dummy's rows may all lie far out, and its coefficient would go with them.
+    differs = (x != setup.prepared.scaling.median) & present[:, None]
+    is_lost = 2 * jnp.sum(differs & trim[:, None], axis=0) >= differs.sum(axis=0)
+    return trim & ~jnp.any(differs & is_lost, axis=1)
+
+
+def _design_effect(index: Array, scores: Array, cluster: Array) -> Array:
+    """How many rows are worth one independent row, in telling a link's bends from noise."""
+    phases = index[:, None] * jnp.array([1.5, 3.0], index.dtype)
+    waves = scores[:, None] * jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], axis=1)
+    return jnp.maximum(jnp.sum(cluster_sums(waves, cluster) ** 2) / jnp.sum(waves**2), 1)

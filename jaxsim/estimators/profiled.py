@@ -1,0 +1,86 @@
+"""The one fit behind least squares and every family."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxsim import kernels
+from jaxsim.arrays import full_precision
+from jaxsim.estimators.criterion import Rows, Smoother
+from jaxsim.estimators.pilot import Adjusted, adjust, needs_pilot
+from jaxsim.estimators.problem import KernelProblem
+from jaxsim.estimators.report import Smoothing, report
+from jaxsim.estimators.setup import set_up
+from jaxsim.records import IndexFit, Inputs, Spec
+from jaxsim.search.bandwidth import bandwidth_floor
+from jaxsim.search.finish import Found, finish
+from jaxsim.search.joint import Coordinates, minimize_jointly
+from jaxsim.search.profile import profile
+from jaxsim.smoothing.spline import solve_link
+
+
+@partial(jax.jit, static_argnums=5)
+@full_precision
+def fit_mean(
+    x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, spec: Spec
+) -> IndexFit:
+    """Search with a spline link, refit if a pilot changes the problem, then cross-validate."""
+    setup = set_up(x, y, inputs, start, spec)
+    relative, kernel_sd = inputs.relative_bandwidth, kernels.KERNELS[spec.kernel].sd
+    width = None if relative is None else relative * kernel_sd
+    finalists = setup.starts(setup.prepared.tame, inputs.weights, key)
+
+    adjusted = adjust(setup, x, inputs, spec, None)
+    found = finish(adjusted.sample, adjusted.model, finalists, width, spec)
+    if needs_pilot(inputs, spec):
+        adjusted = adjust(setup, x, inputs, spec, found.optimum)
+        found = _again(adjusted, found, width, spec)
+
+    count, optimum = adjusted.sample.weights.sum(), found.optimum
+    floor = bandwidth_floor(count, optimum.unexplained) / kernel_sd
+    rows = Rows(
+        setup.sample.y, adjusted.weights, setup.cluster, adjusted.trim, setup.prepared.share
+    )
+    smoother = Smoother(spec.kernel, spec.degree, adjusted.family)
+    problem = KernelProblem(setup.sample, setup.model.indexer, rows, smoother, floor, relative)
+    bandwidths, criterion = problem.choose_bandwidth(optimum.direction)
+
+    if not spec.refine or spec.optimizer is not None:
+        direction, bandwidths, minimum = minimize_jointly(
+            problem,
+            _coordinates(*lax.stop_gradient((adjusted, found, bandwidths))),
+            floor[None],
+            spec,
+            count,
+        )
+        found = found._replace(optimum=optimum._replace(direction=direction))
+        if spec.refine:
+            found = _again(adjusted, found, width, spec)
+            bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
+        else:
+            found = found._replace(steps=minimum.steps, converged=minimum.converged)
+            bandwidths, criterion = problem.evaluate(direction, bandwidths)
+
+    criterion *= setup.prepared.scaling.y_scale**2 if inputs.family.is_gaussian else 1
+    return report(setup, adjusted, found, Smoothing(bandwidths[0], criterion), inputs, spec)
+
+
+def _again(adjusted: Adjusted, found: Found, width: Array | None, spec: Spec) -> Found:
+    again = finish(adjusted.sample, adjusted.model, found, width, spec)
+    return again._replace(disagree=found.disagree)
+
+
+def _coordinates(adjusted: Adjusted, found: Found, bandwidths: Array) -> Coordinates:
+    sample, model, (direction, link, penalty, _, variance) = *adjusted[:2], found.optimum
+    count, variance = sample.weights.sum(), jnp.maximum(variance, 1e-4)
+    scale = count / (2 * variance)
+    if model.likelihood is not None and link is not None:
+        sample = model.working(sample, model.spline(sample, direction, link), 0)[0]
+        scale *= 2 / model.likelihood.unit
+    at = profile(sample, model, direction, partial(solve_link, model.basis, penalty=penalty))
+    spread, pace = at.curvature.root(variance) * jnp.sqrt(variance), jnp.full(1, 0.4 * count**-0.1)
+    return Coordinates(model.indexer, direction, spread, bandwidths, pace, scale)

@@ -1,0 +1,130 @@
+"""Each row's influence on an index that solves Σ w·e·q = 0."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import standard_deviation
+from jaxsim.clusters import cluster_sums
+from jaxsim.estimators.setup import Resumed, resume
+from jaxsim.linear.scaling import Sample
+from jaxsim.records import IndexFit, Influence
+from jaxsim.search.index import GeneralIndex
+from jaxsim.search.profile import Curvature, Profile, profile
+from jaxsim.smoothing.spline import Place, locate, solve_link
+
+# Noise in ĝ' overstates M, so the pilot link is smoothed more than the fit's.
+_PILOT_PENALTY = 2.5
+
+
+class Linearised(NamedTuple):
+    """Weighted least squares for a spline link, which is what any fit is near its solution."""
+
+    working: Sample
+    at: Profile
+    place: Place
+    residual: Float[Array, " n"]
+    leverage: Float[Array, " n"]  # On the link.
+
+
+def linearise(fit: IndexFit, resumed: Resumed, penalty: Array) -> Linearised:
+    """Refit the link, with this penalty."""
+    working, _, model, direction = resumed
+    place = locate(model.basis, model.indexer.values(working, direction))
+    if fit.solution.link is not None:
+        working = model.working(working, place.evaluate(fit.solution.link), 0)[0]
+    link_fn = partial(solve_link, model.basis, penalty=penalty)
+    at = profile(working, model, direction, link_fn)
+    leverage = working.weights * place.quadratic(at.link.root.T @ at.link.root)
+    return Linearised(working, at, place, working.y - place.evaluate(at.link.coef), leverage)
+
+
+def mean_influence(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Influence:
+    """ψ_i = M⁻¹·q_i·e_i, for least squares or a family.
+
+    With D_i = ĝ'(u_i)·x_i along the free directions and S the link's smoother, q = w·(D - SD)
+    allows for estimating g, which centres x on the index; M = Σ q_i·D_i'; and e_i is the
+    residual with row i left out of both g and θ.
+    """
+    sample, population, model, direction = resumed = resume(fit, x, y)
+    penalty = _PILOT_PENALTY * fit.solution.penalty
+    (_, _, w), at, place, residual, leverage = linearise(fit, resumed, penalty)
+    root, identified = free_root(at.curvature, resumed)
+    slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
+    scores = (slopes + place.evaluate(at.link_shift)) @ root.T
+    pull = w * jnp.sum(scores**2, axis=1)
+    kept = jnp.maximum(1 - leverage - pull, 0.1)
+
+    # Weighted by information, so that one surprising row does not decide the dispersion.
+    information = w / jnp.where(w > 0, sample.weights, 1)
+    dispersion = (information * w) @ residual**2 / (information @ kept)
+    # A row that decides a coefficient nearly alone, as in a rare level, hides its own error.
+    variance = jnp.sum((w * residual) ** 2 / jnp.where(w > 0, population, 1)) / w.sum()
+    least = pull * jnp.sqrt(variance * w * population + 1e-30)
+    pulled = jnp.copysign(jnp.maximum(w * jnp.abs(residual) / kept, least), residual)
+    equation = Equation(scores, w, pulled, dispersion, root, root @ at.descent, identified)
+    return equation.influence(fit, resumed, cluster)
+
+
+class Equation(NamedTuple):
+    """An estimating equation, in coordinates where its slope Σ w·q·q' is the identity."""
+
+    scores: Float[Array, "n p"]  # q.
+    weights: Float[Array, " n"]
+    pulled: Float[Array, " n"]  # w·e.
+    dispersion: Float[Array, ""]
+    root: Float[Array, "p p"]  # Row vectors in these coordinates, times this, are directions.
+    imbalance: Float[Array, " p"]  # The equation's value at the estimate.
+    identified: Array
+
+    def influence(self, fit: IndexFit, resumed: Resumed, cluster: Array | None) -> Influence:
+        """Solve it for each row, and report in the standard chart."""
+        rows = sums = self.scores * self.pulled[:, None]
+        if cluster is not None:
+            # A row's residual has also been shrunk by the pull of the rest of its cluster.
+            sums = cluster_sums(rows, cluster)
+            shrunk = self.weights * jnp.sum(self.scores * (sums[cluster] - rows), axis=1)
+            rows += self.scores * shrunk[:, None]
+        coef, jacobian = _standard_chart(fit, resumed)
+        mapping = self.root @ jacobian.T
+        if not fit.spec.refine:
+            # The criterion's minimiser scatters about this root, which adds to its variance.
+            distance = self.imbalance @ self.imbalance / jnp.sum(sums**2)
+            mapping *= jnp.sqrt(1 + jnp.nan_to_num(distance, posinf=0))
+        model = self.dispersion * mapping.T @ mapping
+        return Influence(coef, rows @ mapping, model, self.identified)
+
+
+def free_root(curvature: Curvature, resumed: Resumed) -> tuple[Array, Array]:
+    """R with R'R = M⁻¹ along the directions the data decide, and which coefficients those fix."""
+    sample, _, model, direction = resumed
+    if not isinstance(model.indexer, GeneralIndex):
+        root = curvature.root()
+        return root - jnp.outer(root @ direction, direction), jnp.ones(direction.size, bool)
+    tiny = jnp.finfo(direction.dtype).eps ** 0.6
+    values, vectors = jnp.linalg.eigh(curvature.matrix)
+    is_null = values < tiny * values.max()
+    root = (vectors * jnp.where(is_null, 0, jnp.where(is_null, 1, values) ** -0.5)).T
+    null = (vectors * is_null) @ vectors.T
+    # If the parameters can rescale the index, hold its sd still, as the standard chart does.
+    index, weights = model.indexer.values(sample, direction), sample.weights
+    growth = (weights * index) @ model.indexer.gradients(sample, direction) / weights.sum()
+    stretch = null @ growth
+    stretch *= (stretch @ stretch > 1e3 * tiny) / jnp.maximum(stretch @ stretch, tiny)
+    root -= jnp.outer(root @ growth, stretch)
+    return root, jnp.diag(null) - stretch * (null @ growth) < 1e3 * tiny
+
+
+def _standard_chart(fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:
+    """The coefficients, flat, and their derivative in the direction."""
+    (z, _, _), w, model, direction = resumed
+    if isinstance(model.indexer, GeneralIndex):
+        return fit.flat_coef, jnp.diag(model.indexer.pace)
+    # The chart divides by the index's sd, whose gradient is the covariance of z and index.
+    index, whitener = z @ direction, fit.solution.scaling.whitener
+    sd = standard_deviation(index, w)
+    gradient = (w * (index - w @ index / w.sum())) @ z / (w.sum() * sd)
+    coef = whitener @ direction / sd
+    return coef, (whitener - jnp.outer(coef, gradient)) / sd

@@ -1,0 +1,33 @@
+"""From a hypothesis in words to the matrix of a Wald test."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from formulaic.errors import FormulaicError
+from formulaic.utils.constraints import LinearConstraints
+
+from jaxsim.frontend.errors import DataError, listing, suggestion
+
+
+def restrictions(
+    hypothesis: str | Sequence[str], names: list[str], columns_of: dict[str, list[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """R and r of Rθ = r. A bare coefficient, term or variable means that all of it is 0."""
+    groups = columns_of | {name: [k] for k, name in enumerate(names)}
+    rows = []
+    for text in [hypothesis] if isinstance(hypothesis, str) else hypothesis:
+        if text.strip() in groups:
+            rows += list(np.eye(len(names), len(names) + 1)[groups[text.strip()]])
+        elif "=" not in text:
+            raise DataError(f"There is no coefficient or term {text!r}. {suggestion(text, groups)}")
+        else:
+            try:
+                parsed = LinearConstraints.from_spec(text, variable_names=names)
+            except (FormulaicError, KeyError, RuntimeError, SyntaxError) as error:
+                raise DataError(
+                    f"The hypothesis {text!r} cannot be read. Write linear equations such as "
+                    f"'a = 2*b, c = 0' in {listing(names)}, with unusual names in `backticks`."
+                ) from error
+            rows += list(np.column_stack([parsed.constraint_matrix, parsed.constraint_values]))
+    table = np.unique(np.reshape(rows, (-1, len(names) + 1)), axis=0)
+    return table[:, :-1], table[:, -1]

@@ -1,0 +1,128 @@
+"""Confidence bands for the link."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike
+
+from jaxsim.arrays import as_float, as_vector, full_precision
+from jaxsim.estimators.options import check_key
+from jaxsim.inference.covariance import Errors, outer_sum
+from jaxsim.inference.distributions import check_level, critical_value
+from jaxsim.inference.link import FittedLink, fit_link
+from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.linear.subsample import subsample
+from jaxsim.loops import sum_blocks
+from jaxsim.records import Bands, IndexFit
+from jaxsim.search.index import GeneralIndex
+from jaxsim.smoothing.spline import Place
+
+_POINTS = 101
+_DRAWS = 4000
+
+
+def link_bands(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    at: ArrayLike | None = None,
+    level: float = 0.95,
+    cluster: ArrayLike | None = None,
+    key: Array | None = None,
+) -> Bands:
+    """The link, with pointwise and simultaneous confidence bands that allow for estimating θ.
+
+    The curve is a spline, smoothed less than is best so that its bias is small beside the band.
+
+    Args:
+        fit, x, y: A fit and its data.
+        at: Values of the index x @ coef, of shape (m,). By default 101 between its 5% and
+            95% quantiles. Outside the range that was fitted the result is NaN.
+        level: The coverage.
+        cluster: Labels of shape (n,), in place of the fit's own.
+        key: A JAX random key, for the simultaneous band's critical value.
+    """
+    check_level(level)
+    check_key(key)
+    x, y = fitted_sample(fit, x, y)
+    at = None if at is None else as_vector("at", jnp.atleast_1d(as_float("at", at)))
+    return _bands(fit, x, y, at, fitted_clusters(fit, cluster), key, float(level))
+
+
+@partial(jax.jit, static_argnums=6)
+@full_precision
+def _bands(
+    fit: IndexFit,
+    x: Array,
+    y: Array,
+    at: Array | None,
+    cluster: Array | None,
+    key: Array | None,
+    level: float,
+) -> Bands:
+    link = fit_link(fit, x, y, cluster)
+    sample, population, model, direction = link.resumed
+    index = jnp.where(population > 0, model.indexer.values(sample, direction), jnp.nan)
+    if isinstance(model.indexer, GeneralIndex):
+        origin, scale = model.indexer.moments(sample, direction)
+    else:
+        whitened = link.scaling.whitener @ direction
+        origin, scale = link.scaling.centre @ fit.coef, fit.coef @ whitened / (whitened @ whitened)
+    if at is None:
+        rows, taken = subsample(index.size, 10_000, fit.weights)
+        ends = jnp.nanquantile(jnp.where(taken, index[rows], jnp.nan), jnp.array([0.05, 0.95]))
+        at = origin + scale * jnp.linspace(ends[0], ends[1], _POINTS)
+    points, slack = (at - origin) / scale, jnp.finfo(at.dtype).eps ** 0.4
+    inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
+    place = link.locate(jnp.where(inside, points, 0))
+
+    values, vectors = jnp.linalg.eigh(_covariance(link, cluster))
+    loadings = place.evaluate(vectors * jnp.sqrt(jnp.maximum(values, 0)))
+    f = jnp.where(inside, place.evaluate(link.coef), jnp.nan)
+    error, freedom = jnp.linalg.norm(loadings, axis=1), Errors(cluster, False).freedom
+    pointwise = critical_value(level, freedom)
+    standardised = jnp.where(inside[:, None], loadings / error[:, None], 0)
+    whole = jnp.maximum(_largest(standardised, level, freedom, key), pointwise)
+    if fit.family.is_bounded:
+        # Where every response is at a bound, the residuals show no error at all.
+        error = jnp.maximum(error, jnp.sqrt(link.dispersion * place.quadratic(link.inverse)))
+    value, std_errors = jax.jvp(link.mean, (f,), (error,))
+    return Bands(
+        index=at,
+        value=value,
+        std_errors=std_errors,
+        lower=link.mean(f - pointwise * error),
+        upper=link.mean(f + pointwise * error),
+        simultaneous_lower=link.mean(f - whole * error),
+        simultaneous_upper=link.mean(f + whole * error),
+    )
+
+
+def _covariance(link: FittedLink, cluster: Array | None) -> Array:
+    """Of the spline's coefficients, plus the squared bias that the penalty implies."""
+
+    def products(cluster: Array | None, pulled: Array, turns: Array, *place: Array) -> Array:
+        splines = Place(*place).evaluate(jnp.eye(link.coef.size, dtype=pulled.dtype))
+        turns = jnp.where(pulled[:, None] != 0, turns, 0)  # Blocks overlap, by rows of pull 0.
+        return outer_sum(jnp.column_stack([splines * pulled[:, None], turns]), cluster)
+
+    rows = (link.pulled, link.turns, *link.place)
+    sums = (
+        sum_blocks(partial(products, None), *rows) if cluster is None else products(cluster, *rows)
+    )
+    mapping = jnp.column_stack([link.inverse, link.shift])
+    bias = link.resumed.model.basis.bends @ link.inverse
+    return mapping @ sums @ mapping.T + link.dispersion * link.penalty * bias.T @ bias
+
+
+def _largest(loadings: Array, level: float, freedom: Array | None, key: Array | None) -> Array:
+    """The quantile of the largest standardised error along the curve, by simulation."""
+    normal, scale = jax.random.split(jax.random.key(0) if key is None else key)
+    draws = jax.random.normal(normal, (_DRAWS, loadings.shape[1]), jnp.float32).astype(float)
+    maxima = lax.map(lambda draw: jnp.abs(loadings @ draw).max(), draws, batch_size=250)
+    if freedom is not None:
+        maxima /= jnp.sqrt(jax.random.chisquare(scale, freedom, (_DRAWS,)) / freedom)
+    return jnp.quantile(maxima, level)

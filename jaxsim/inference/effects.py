@@ -1,0 +1,119 @@
+"""Average marginal effects, on the scale of the response."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxsim.arrays import check_choice, fill_absent, full_precision, standard_deviation
+from jaxsim.inference.covariance import outer_sum
+from jaxsim.inference.link import FittedLink, fit_link
+from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.records import Effects, IndexFit
+
+
+def marginal_effects(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    contrasts: bool = True,
+    factors: Sequence[Sequence[int]] = (),
+    cluster: ArrayLike | None = None,
+) -> Effects:
+    """The change in E[y | x] for one unit of each column, averaged over the rows.
+
+    Args:
+        fit, x, y: A fit and its data.
+        contrasts: For a column with two values, compare those instead of taking a derivative.
+        factors: Groups of column numbers that are one factor's dummies, as [[2, 3]]. Each is
+            compared with the baseline, where all of its group are 0.
+        cluster: Labels of shape (n,), in place of the fit's own.
+    """
+    check_choice("contrasts", contrasts, (True, False))
+    x, y = fitted_sample(fit, x, y)
+    columns, groups = range(x.shape[1]), np.full(x.shape[1], -1)
+    for number, group in enumerate(factors):
+        if np.ndim(group) != 1 or any(k not in columns or groups[k] >= 0 for k in group):
+            raise ValueError(
+                f"`factors` must be separate lists of column numbers under {len(columns)}, "
+                f"such as [[2, 3]], but is {factors!r}."
+            )
+        groups[list(group)] = number
+    return _column_effects(fit, x, y, fitted_clusters(fit, cluster), groups, bool(contrasts))
+
+
+class Effect(NamedTuple):
+    """One effect."""
+
+    value: Float[Array, ""]
+    rows: Float[Array, " n"]  # Its error is about their sum.
+    extrapolated: Float[Array, ""]
+
+
+@jax.jit
+@full_precision
+def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
+    """The mean over rows of (ĝ(high) - ĝ(low))/step; a derivative is the case of a small step."""
+    sample, population, model, direction = link.resumed
+    share = population / population.sum()
+
+    def mean_change(coef: Array, direction: Array) -> tuple[Array, tuple[Array, Array]]:
+        index = jnp.stack([link.argument(high, direction), link.argument(low, direction)])
+        means = link.mean(link.locate(index.ravel()).evaluate(coef)).reshape(2, -1)
+        changes = jnp.where(share > 0, means[0] - means[1], 0) / jnp.where(share > 0, step, 1)
+        return share @ changes, (changes, index)
+
+    (value, (changes, index)), (by_link, by_direction) = jax.value_and_grad(
+        mean_change, (0, 1), has_aux=True
+    )(link.coef, direction)
+    rows = share * (changes - value) + link.pulled * link.place.evaluate(link.inverse @ by_link)
+    rows += link.turns @ (by_direction + by_link @ link.shift)
+    seen = fill_absent(model.indexer.values(sample, direction), population)
+    outside = (index < seen.min() - 0.05) | (index > seen.max() + 0.05)
+    return Effect(value, rows, share @ outside.any(axis=0))
+
+
+@jax.jit
+@full_precision
+def gather(effects: Effect, cluster: Array | None) -> Effects:
+    """The record for a stack of effects."""
+    covariance = outer_sum(effects.rows.T, cluster)
+    return Effects(
+        value=effects.value,
+        std_errors=jnp.sqrt(jnp.diag(covariance)),
+        covariance=covariance,
+        extrapolated=effects.extrapolated,
+    )
+
+
+def derivative_step(dtype: np.dtype) -> float:
+    """Half the step of a central difference, in standard deviations."""
+    return float(np.finfo(dtype).eps) ** 0.25
+
+
+@partial(jax.jit, static_argnums=5)
+def _column_effects(
+    fit: IndexFit, x: Array, y: Array, cluster: Array | None, groups: Array, contrasts: bool
+) -> Effects:
+    link, x = fit_link(fit, x, y, cluster), fill_absent(x, fit.weights)
+
+    def one(k: Array) -> Effect:
+        column = x[:, k]
+        least, most = column.min(), column.max()
+        is_contrast = (groups[k] >= 0) | (contrasts & jnp.all((column == least) | (column == most)))
+        step = derivative_step(x.dtype) * standard_deviation(column, link.resumed.population)
+        # Within the column's range, where a user's index is known to be defined.
+        high = jnp.where(is_contrast, most, jnp.minimum(column + step, most))
+        low = jnp.where(is_contrast, least, jnp.maximum(column - step, least))
+        rest = jnp.where((groups == groups[k]) & (groups >= 0), 0, x)
+        is_own = jnp.arange(x.shape[1]) == k
+        changed = (jnp.where(is_own, value[:, None], rest) for value in (high, low))
+        return effect(link, *changed, high - low)
+
+    return gather(lax.map(one, jnp.arange(x.shape[1])), cluster)

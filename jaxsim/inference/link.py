@@ -1,0 +1,92 @@
+"""The spline link and its sampling error, from which bands and effects follow."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import full_precision
+from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.sandwich import linearise
+from jaxsim.estimators.setup import Resumed, resume
+from jaxsim.inference.covariance import from_standard
+from jaxsim.records import IndexFit, Scaling
+from jaxsim.search.index import GeneralIndex
+from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
+
+_PENALTY = 0.1
+_WIDEST = 0.75  # Times n^(-1/5), in sd of the index.
+
+
+class FittedLink(NamedTuple):
+    """To first order, the error of `coef` is Σ inverse·B(u_i)·pulled_i + shift·turns_i."""
+
+    resumed: Resumed
+    scaling: Scaling
+    coef: Float[Array, " k"]
+    penalty: Float[Array, ""]
+    dispersion: Float[Array, ""]
+    inverse: Float[Array, "k k"]
+    shift: Float[Array, "k p"]
+    place: Place
+    pulled: Float[Array, " n"]
+    turns: Float[Array, "n p"]  # Each row's influence on the direction.
+
+    def mean(self, f: Array) -> Array:
+        """The mean response at this value of the spline."""
+        if self.resumed.model.likelihood is None:
+            return self.scaling.y_centre + self.scaling.y_scale * f
+        return self.resumed.model.mean(f)
+
+    def argument(self, x: Array, direction: Array) -> Float[Array, " m"]:
+        """The spline's argument at rows x."""
+        index = self.resumed.model.indexer
+        if isinstance(index, GeneralIndex):
+            mean, sd = index.moments(self.resumed.sample, direction)
+            return (index.raw(x, direction) - mean) / sd
+        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction)
+
+    def locate(self, index: Array) -> Place:
+        """Find the knots around each value of that argument."""
+        return locate(self.resumed.model.basis, index)
+
+
+@jax.jit
+@full_precision
+def fit_link(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> FittedLink:
+    """Refit the link with less smoothing, to leave less bias.
+
+    That the data do not reject a straight link is no reason to trust one, so there is a
+    ceiling on the penalty too.
+    """
+    resumed, scaling = resume(fit, x, y), fit.solution.scaling
+    count = resumed.sample.weights.sum()
+    ceiling = equivalent_penalty(resumed.model.basis, _WIDEST * count**-0.2, count)
+    penalty = jnp.minimum(_PENALTY * fit.solution.penalty, ceiling)
+    working, at, place, residual, leverage = linearise(fit, resumed, penalty)
+    pulled = working.weights * residual / jnp.maximum(1 - leverage, 0.1)
+    coef, rows, _, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, cluster)
+    if isinstance(resumed.model.indexer, GeneralIndex):
+        turns = rows / resumed.model.indexer.pace
+    else:
+        # The link is that of the index in the fit's chart, whose scale is uncertain too.
+        moves = jnp.column_stack([fit.coef, from_standard(coef, fit.spec.chart)])
+        moves = lax.linalg.triangular_solve(scaling.whitener, moves, left_side=True)
+        turns = rows @ (moves[:, 1:].T / (moves[:, 0] @ resumed.direction))
+    inverse = at.link.root.T @ at.link.root
+    weights = resumed.sample.weights
+    dispersion = jnp.sum(pulled**2 / jnp.where(weights > 0, weights, 1)) / working.weights.sum()
+    return FittedLink(
+        resumed,
+        scaling,
+        at.link.coef,
+        penalty,
+        dispersion,
+        inverse,
+        at.link_shift,
+        place,
+        pulled,
+        turns,
+    )

@@ -1,0 +1,161 @@
+"""The bootstrap, which refits every draw."""
+
+import dataclasses
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxsim.arrays import check_choice, full_precision
+from jaxsim.estimators.options import check_key
+from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.sandwich import linearise
+from jaxsim.estimators.setup import resume
+from jaxsim.inference.distributions import check_level
+from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.loops import map_batches
+from jaxsim.records import IndexFit
+from jaxsim.search.newton import LOOSE
+from jaxsim.status import Status
+
+KINDS = ("pairs", "cluster", "wild")
+MAX_DRAWS = 100_000
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bootstrap:
+    """Refitted coefficients, one row a draw, with their signs aligned to the fit's.
+
+    A draw with no estimate, such as one that misses a rare level, is NaN. It is counted in
+    `failures`, and left out of the summaries.
+    """
+
+    coef: Float[Array, "draws p"]
+    status: Int[Array, " draws"]
+
+    @property
+    def failures(self) -> Int[Array, ""]:
+        """How many draws have no estimate."""
+        return jnp.sum(self.status >= Status.NONFINITE, axis=-1)
+
+    @property
+    def std_errors(self) -> Float[Array, " p"]:
+        """The draws' standard deviations."""
+        return jnp.nanstd(self.coef, axis=-2, ddof=1)
+
+    @property
+    @full_precision
+    def covariance(self) -> Float[Array, "p p"]:
+        """The draws' covariance."""
+        centred = jnp.nan_to_num(self.coef - jnp.nanmean(self.coef, axis=-2, keepdims=True))
+        count = self.status.shape[-1] - self.failures
+        return centred.mT @ centred / jnp.where(count > 1, count - 1, jnp.nan)[..., None, None]
+
+    def conf_int(self, level: float = 0.95) -> Float[Array, "p 2"]:
+        """Percentile intervals."""
+        check_level(level)
+        tails = jnp.array([1 - level, 1 + level]) / 2
+        return jnp.moveaxis(jnp.nanquantile(self.coef, tails, axis=-2), 0, -1)
+
+
+def bootstrap(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    draws: int = 199,
+    kind: str | None = None,
+    cluster: ArrayLike | None = None,
+    key: Array | None = None,
+) -> Bootstrap:
+    """Refit resampled data from the estimate, with every option of the fit.
+
+    Args:
+        fit, x, y: A fit and its data.
+        draws: How many refits.
+        kind: "pairs" resamples rows and "cluster" whole clusters, both as counts in the
+            weights, since a copied row would predict its twin. "wild" keeps x and flips the
+            signs of residuals, a cluster at a time; it is for least squares. The default is
+            "cluster" if there are clusters, and otherwise "pairs".
+        cluster: Labels of shape (n,), in place of the fit's own.
+        key: A JAX random key. A draw depends only on it and on the draw's number.
+    """
+    check_draws(draws)
+    return refit_draws(fit, x, y, jnp.arange(int(draws)), kind, cluster, key)
+
+
+def check_draws(draws: int) -> None:
+    """Refuse a number of draws that is not sensible."""
+    if int(draws) != draws or not 2 <= draws <= MAX_DRAWS:
+        raise ValueError(f"`draws` must be a whole number from 2 to {MAX_DRAWS}, not {draws!r}.")
+
+
+def refit_draws(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    numbers: ArrayLike,
+    kind: str | None,
+    cluster: ArrayLike | None,
+    key: Array | None,
+) -> Bootstrap:
+    """The draws of `bootstrap` that have these numbers."""
+    check_key(key)
+    if kind is not None:
+        check_choice("kind", kind, KINDS)
+    if kind == "pairs" and cluster is not None:
+        raise ValueError("The pairs bootstrap takes rows as independent: drop `cluster`.")
+    if kind == "wild" and (not fit.family.is_gaussian or fit.response_bandwidth is not None):
+        raise ValueError(
+            "The wild bootstrap is for least squares: flipped residuals would leave this "
+            "response's range or change its shape. Use kind='pairs' or 'cluster'."
+        )
+    labels = None if kind == "pairs" else fitted_clusters(fit, cluster)
+    if kind == "cluster" and labels is None:
+        raise ValueError("The cluster bootstrap needs `cluster`, here or in the fit.")
+    key = jax.random.key(0) if key is None else key
+    return _refit(fit, *fitted_sample(fit, x, y), labels, numbers, key, kind == "wild")
+
+
+@partial(jax.jit, static_argnums=6)
+@full_precision
+def _refit(
+    fit: IndexFit,
+    x: Array,
+    y: Array,
+    units: Array | None,
+    numbers: Array,
+    key: Array,
+    is_wild: bool,
+) -> Bootstrap:
+    inputs, scaling, n = fit.solution.inputs, fit.solution.scaling, y.size
+    weights = jnp.ones_like(y) if inputs.weights is None else inputs.weights
+    # Units are numbered among present rows, so that padding changes no draw.
+    units = jnp.cumsum(weights != 0, dtype=jnp.int32) - 1 if units is None else units
+    count = units.max() + 1
+    spec = dataclasses.replace(fit.spec, tolerance=fit.spec.tolerance or LOOSE)
+    if is_wild:
+        line = linearise(fit, resume(fit, x, y), fit.solution.penalty)
+        residual = scaling.y_scale * line.residual
+        fitted, noise = y - residual, residual / jnp.maximum(1 - line.leverage, 0.1)
+
+    def one(number: Array) -> Bootstrap:
+        own = jax.random.fold_in(key, number)
+        if is_wild:
+            data = (fitted + noise * jax.random.rademacher(own, (n,), y.dtype)[units], inputs)
+        else:
+            picks = jax.random.randint(own, (n,), 0, count, jnp.int32)
+            counts = jnp.zeros_like(y).at[picks].add(jnp.arange(n) < count)
+            data = (y, inputs._replace(weights=weights * counts[units]))
+        refit = METHODS[fit.spec.method].refit_fn(x, *data, fit.coef, None, spec)
+        coef = refit.flat_coef
+        if fit.spec.chart in ("sphere", "standard"):
+            turned = lax.linalg.triangular_solve(scaling.whitener, coef, left_side=True)
+            coef *= jnp.sign(turned @ fit.solution.direction)
+        status = jnp.where(count > 1, refit.status, Status.BAD_CLUSTER)
+        return Bootstrap(coef=jnp.where(count > 1, coef, jnp.nan), status=status)
+
+    return map_batches(one, numbers, x.size)

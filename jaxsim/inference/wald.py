@@ -1,0 +1,80 @@
+"""Wald tests of linear restrictions on the coefficients."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from jaxsim import charts
+from jaxsim.arrays import as_float, as_vector, full_precision
+from jaxsim.inference.covariance import Errors, choose_errors, standard_covariance
+from jaxsim.inference.distributions import wald_tail
+from jaxsim.inference.sample import fitted_sample
+from jaxsim.records import IndexFit, Test
+
+
+def wald_test(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    restriction: ArrayLike,
+    value: ArrayLike = 0.0,
+    *,
+    kind: str | None = None,
+    cluster: ArrayLike | None = None,
+) -> Test:
+    """Test restriction @ θ = value, with θ in the fit's chart.
+
+    The statistic is formed in the standard chart, so that a test of zeros or of ratios does
+    not depend on the chart or on any column's units. It is NaN if the restrictions repeat
+    each other, or only restate the chart.
+
+    Args:
+        fit, x, y: A fit and its data.
+        restriction: Shape (q, p), or (p,) for one; `np.eye(p)[[2, 3]]` tests two columns.
+        value: One number, or shape (q,).
+        kind, cluster: As for `covariance`.
+    """
+    errors, (x, y) = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y)
+    restriction, p = jnp.atleast_2d(as_float("restriction", restriction)), fit.flat_coef.size
+    free = p - (fit.spec.index_fn is None)
+    if restriction.shape[1:] != (p,) or not 0 < len(restriction) <= free:
+        raise ValueError(
+            f"`restriction` must have shape (q, {p}), with q from 1 to the {free} free "
+            f"coefficients, but has shape {restriction.shape}. To test columns 0 and 1 against "
+            f"0, pass np.eye({p})[[0, 1]]."
+        )
+    value = as_vector("value", value, len(restriction)) if np.ndim(value) else value
+    return _wald(fit, x, y, restriction, as_float("value", value), *errors)
+
+
+@partial(jax.jit, static_argnums=6)
+@full_precision
+def _wald(
+    fit: IndexFit,
+    x: Array,
+    y: Array,
+    restriction: Array,
+    value: Array,
+    cluster: Array | None,
+    is_model: bool,
+) -> Test:
+    errors, chart = Errors(cluster, is_model), fit.spec.chart
+    coef, covariance, identified = standard_covariance(fit, x, y, errors)
+
+    def gaps(coef: Array) -> Array:
+        size = 1 if chart in ("standard", None) else charts.size(coef, chart)
+        return restriction @ coef - value * size
+
+    jacobian = jax.jacfwd(gaps)(coef)
+    # Scaled by what the variances would be if nothing cancelled, so that rank is unit-free.
+    scale = jnp.abs(jacobian) @ jnp.sqrt(jnp.diag(covariance))
+    jacobian /= scale[:, None]
+    values, vectors = jnp.linalg.eigh(jacobian @ covariance @ jacobian.T)
+    statistic = jnp.sum((gaps(coef) / scale @ vectors) ** 2 / values)
+    is_sound = values[0] > jnp.finfo(x.dtype).eps ** 0.75
+    statistic = jnp.where(is_sound & jnp.all(identified | (restriction == 0)), statistic, jnp.nan)
+    count = len(restriction)
+    return Test(statistic=statistic, p_value=wald_tail(statistic, count, errors.freedom), df=count)
