@@ -6,10 +6,14 @@ from jaxtyping import Array, Float
 
 from jaxsim.arrays import blank_absent
 from jaxsim.linear.algebra import gram, inverse_root
+from jaxsim.linear.scaling import effective
+from jaxsim.linear.subsample import subsample
 
-_TERMS = 4
+_MOST_ROWS = 2**15
 _STEPS = 5
 _CAUTION = 2.0
+
+State = tuple[Array, Array, Array]
 
 
 def estimate_variance(
@@ -20,30 +24,40 @@ def estimate_variance(
     log E|residual| is a sum of smooth terms, one in the index and one in each covariate, and
     is fitted by Gamma scoring. REML shrinks each term, so that constant variance costs little.
     """
-    count, columns = weights.sum(), jnp.column_stack([index, blank_absent(x, weights)])
-    centred = blank_absent(columns - weights @ columns / count, weights)
-    spread = weights @ jnp.abs(centred) / count
-    t = jnp.tanh(centred / (2 * jnp.where(spread > 0, spread, 1)))
-    # Chebyshev polynomials, the higher ones smaller so that they are shrunk more.
-    terms = jnp.stack([t, t**2, (4 * t**3 - 3 * t) / 4, (t**4 - t**2) * 1.5], axis=2)
-    features = terms.reshape(len(t), -1)
-    features -= weights @ features / count
-    products, size = gram(features, weights), jnp.sqrt(residuals**2 + 1e-20)
+    rows, taken = subsample(index.size, _MOST_ROWS, weights)
+    columns, w = jnp.column_stack([index, x]), effective(weights[rows] * taken)
+    count, known = w.sum(), blank_absent(columns[rows], w)
+    centre = w @ known / count
+    spread = w @ jnp.abs(known - centre) / count
 
-    def step(state: tuple[Array, ...], unused: None) -> tuple[tuple[Array, ...], Array]:
-        coef, penalties, _ = state
+    def terms(columns: Array) -> list[Array]:
+        # Chebyshev polynomials, the higher ones smaller so that they are shrunk more.
+        t = (columns - centre) / (2 * jnp.where(spread > 0, spread, 1))
+        t *= lax.rsqrt(1 + t**2)
+        return [t, t**2, t**3 - 0.75 * t, 1.5 * (t**4 - t**2)]
+
+    features = jnp.concatenate(terms(known), axis=1)
+    features -= w @ features / count
+    products, size = gram(features, w), jnp.sqrt(residuals[rows] ** 2 + 1e-20)
+
+    def by_column(values: Array) -> Array:
+        return values.reshape(-1, centre.size)
+
+    def step(state: State, unused: None) -> tuple[State, Array]:
+        coef, ridge, _ = state
         ratio = size * jnp.exp(-features @ coef)
-        error = 5 * jnp.tanh(ratio / (5 * weights @ ratio / count))
-        error -= weights @ error / count
-        ridge = jnp.repeat(penalties, _TERMS)
+        error = 5 * jnp.tanh(ratio / (5 * w @ ratio / count))
+        error -= w @ error / count
         root = inverse_root(products + jnp.diag(ridge))
-        coef += (root @ ((weights * error) @ features - ridge * coef)) @ root
-        freedom = (1 - ridge * jnp.sum(root**2, axis=0)).reshape(-1, _TERMS).sum(1)
-        noise, signal = weights @ error**2 / count, jnp.sum(coef.reshape(-1, _TERMS) ** 2, axis=1)
+        coef += (root @ ((w * error) @ features - ridge * coef)) @ root
+        freedom = by_column(1 - ridge * jnp.sum(root**2, axis=0)).sum(0)
+        noise, signal = w @ error**2 / count, by_column(coef**2).sum(0)
         penalties = jnp.clip(_CAUTION * noise * freedom / (signal + 1e-12), 0.1, 1e3 * count)
-        return (coef, penalties, error), root
+        return (coef, jnp.resize(penalties, ridge.shape), error), root
 
-    first: tuple[Array, ...] = (jnp.zeros_like(products[0]), jnp.full_like(spread, 2), size)
-    (coef, _, error), roots = lax.scan(step, first, length=_STEPS)
-    leverage = jnp.minimum(weights * jnp.sum((features @ roots[-1].T) ** 2, axis=1), 0.5)
-    return jnp.exp(2 * (features @ coef - error * leverage / (1 - leverage)))
+    zeros = jnp.zeros_like(products[0])
+    (coef, _, error), roots = lax.scan(step, (zeros, zeros + 2, size), length=_STEPS)
+    leverage = jnp.minimum(w * jnp.sum((features @ roots[-1].T) ** 2, axis=1), 0.5)
+    parts = zip(terms(blank_absent(columns, weights)), by_column(coef), strict=True)
+    log_size = jnp.sum(sum(term * part for term, part in parts), axis=1)
+    return jnp.exp(2 * log_size.at[rows].add(-error * leverage / (1 - leverage)))

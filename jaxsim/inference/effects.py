@@ -14,7 +14,9 @@ from jaxsim.arrays import check_choice, fill_absent, full_precision, standard_de
 from jaxsim.inference.covariance import outer_sum
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.loops import sum_blocks
 from jaxsim.records import Effects, IndexFit
+from jaxsim.smoothing.spline import column_sums
 
 
 def marginal_effects(
@@ -63,20 +65,26 @@ def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
     sample, population, model, direction = link.resumed
     share = population / population.sum()
 
-    def mean_change(coef: Array, direction: Array) -> tuple[Array, tuple[Array, Array]]:
-        index = jnp.stack([link.argument(high, direction), link.argument(low, direction)])
-        means = link.mean(link.locate(index.ravel()).evaluate(coef)).reshape(2, -1)
-        changes = jnp.where(share > 0, means[0] - means[1], 0) / jnp.where(share > 0, step, 1)
-        return share @ changes, (changes, index)
+    rate = jnp.where(share > 0, 1 / jnp.where(share > 0, step, 1), 0)
+    index, pull_back = jax.vjp(lambda d: (link.argument(high, d), link.argument(low, d)), direction)
 
-    (value, (changes, index)), (by_link, by_direction) = jax.value_and_grad(
-        mean_change, (0, 1), has_aux=True
-    )(link.coef, direction)
+    def side(index: Array, sign: int) -> tuple[Array, Array, Array]:
+        """The mean there, and the effect's derivatives in the spline and in the index."""
+        place = link.locate(index)
+        mean, slope = jax.jvp(link.mean, (place.evaluate(link.coef),), (sign * share * rate,))
+        by_link = sum_blocks(
+            lambda w, u: column_sums(model.basis, link.locate(u), w[:, None]), slope, index
+        )
+        return mean, by_link[:, 0], slope * place.evaluate(link.coef, 1)
+
+    means, by_links, by_index = zip(side(index[0], 1), side(index[1], -1), strict=True)
+    changes = (means[0] - means[1]) * rate
+    value, by_link, (by_direction,) = share @ changes, sum(by_links), pull_back(by_index)
     rows = share * (changes - value) + link.pulled * link.place.evaluate(link.inverse @ by_link)
     rows += link.turns @ (by_direction + by_link @ link.shift)
     seen = fill_absent(model.indexer.values(sample, direction), population)
-    outside = (index < seen.min() - 0.05) | (index > seen.max() + 0.05)
-    return Effect(value, rows, share @ outside.any(axis=0))
+    outside = (jnp.minimum(*index) < seen.min() - 0.05) | (jnp.maximum(*index) > seen.max() + 0.05)
+    return Effect(value, rows, share @ outside)
 
 
 @jax.jit

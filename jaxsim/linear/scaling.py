@@ -28,6 +28,11 @@ class Sample(NamedTuple):
     y: Float[Array, " n"]
     weights: Float[Array, " n"]
 
+    def thinned(self, most: int, present: Array | None) -> "Sample":
+        """At most so many rows, evenly spread over those where `present` is not 0."""
+        rows, taken = subsample(self.y.size, most, present)
+        return Sample(self.z[rows], self.y[rows], effective(self.weights[rows] * taken))
+
 
 class Prepared(NamedTuple):
     """A sample made ready for fitting."""

@@ -28,7 +28,7 @@ from jaxsim.search.profile import Curvature
 from jaxsim.search.stationary import Optimum
 from jaxsim.smoothing.spline import (
     Link,
-    accumulate,
+    column_sums,
     equivalent_penalty,
     link_sums,
     locate,
@@ -90,9 +90,7 @@ def density_score(sample: Sample, model: Model, direction: Array) -> Score:
     def smooth(columns: Array, width: float) -> tuple[Array, Link]:
         penalty = equivalent_penalty(basis, width * count ** (-1 / 9), count)
         link = solve_link(basis, link_sums(basis, index, y, w), penalty)
-        sums = accumulate(
-            basis, place, (w[:, None] * place.splines())[..., None] * columns[:, None]
-        )
+        sums = column_sums(basis, place, w[:, None] * columns)
         return link.root.T @ (link.root @ sums), link
 
     # What else in y's law moves with u is kept only as far as it stands out from noise.

@@ -22,6 +22,7 @@ from jaxsim.smoothing.spline import equivalent_penalty
 
 _FIRST_WIDTH = 0.25
 _MOST_FINALISTS = 6
+_WARM_ROWS = 2**15
 _SAME_BASIN = 0.99  # The cosine of 8 degrees.
 _CLEARLY_APART = 0.94  # The cosine of 20 degrees.
 
@@ -77,7 +78,6 @@ def _race(
         max_steps=spec.max_steps,
         tolerance=step_tolerance(spec, count),
         penalty_steps=5 if width is None else 0,
-        link=link,
     )
 
     def worth_another(race: _Race) -> Array:
@@ -87,7 +87,14 @@ def _race(
 
     def run_next(race: _Race) -> _Race:
         start = finalists.directions[jnp.argmin(race.rank)]
-        result = descend_fn(sample, model, start, penalty)
+        near, first_link, first_penalty = start, link, penalty
+        if model.likelihood is not None and link is None and sample.y.size > 4 * _WARM_ROWS:
+            # Scoring takes several steps to find the link's rough shape, which few rows show.
+            few = sample.thinned(_WARM_ROWS, sample.weights)
+            warm = descend_fn(few, model, start, penalty, tolerance=0.1).best
+            near, first_link = warm.position
+            first_penalty = warm.penalty if width is None else penalty
+        result = descend_fn(sample, model, near, first_penalty, link=first_link)
         new, old = result.best, race.leader.best
         end, rss, old_rss = new.position.direction, new.residuals.rss, old.residuals.rss
         score = evidence * jnp.log(rss / null.rss) + cost(new.freedom, p)

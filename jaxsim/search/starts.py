@@ -8,8 +8,8 @@ from jaxtyping import Array, Float
 
 from jaxsim.linear.moments import moment_directions, slopes
 from jaxsim.linear.overlap import Lattice
-from jaxsim.linear.scaling import Sample, effective
-from jaxsim.linear.subsample import search_rows, subsample
+from jaxsim.linear.scaling import Sample
+from jaxsim.linear.subsample import search_rows
 from jaxsim.loops import when
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
 from jaxsim.search.fourier import fourier_directions, random_frequencies
@@ -53,10 +53,9 @@ def shortlist(
     `tame` carries the weights it was whitened with; `weights` marks the absent rows.
     """
     tame, lattice = lax.stop_gradient((tame, lattice))
-    n, p = tame.z.shape
+    p = tame.z.shape[1]
     moments = moment_directions(tame)
-    rows, taken = subsample(n, search_rows(p), weights)
-    small = Sample(tame.z[rows], tame.y[rows], effective(tame.weights[rows] * taken))
+    small = tame.thinned(search_rows(p), weights)
     linear = slopes(tame)
     residual = small._replace(y=small.y - small.z @ linear)
     count, null = small.weights.sum(), (small.weights * small.y) @ small.y

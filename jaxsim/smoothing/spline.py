@@ -132,6 +132,11 @@ def multiply_rows(cell: Array, rows: Array, *, size: int) -> Array:
     return sum(jnp.pad(cells[:, j], ((j, 3 - j), (0, 0))) for j in range(4))  # type: ignore[return-value]
 
 
+def column_sums(basis: Basis, place: Place, columns: Float[Array, "n m"]) -> Float[Array, "k m"]:
+    """B'·columns."""
+    return accumulate(basis, place, place.splines()[:, :, None] * columns[:, None])
+
+
 def link_sums(basis: Basis, index: Array, y: Array, weights: Array) -> Float[Array, "k 5"]:
     """The four diagonals of B'WB, then B'Wy."""
 
