@@ -68,6 +68,7 @@ class Solution(NamedTuple):
     direction: Float[Array, " p"]
     link: Float[Array, " k"] | None  # The spline's coefficients, under a family.
     penalty: Float[Array, ""]  # On the roughness of the spline link.
+    ridge: Float[Array, ""]  # 0 unless `index_fn`'s parameters were held near their start.
     emphasis: Float[Array, " n"] | None  # A factor on each row's weight, from a pilot fit.
 
 

@@ -17,7 +17,7 @@ def heteroskedastic(seed, p):
 
 def plain_sandwich(fit, x, y):
     """The documented recipe on the sphere, with SciPy's B-splines and an n×n smoother."""
-    _, scaling, reach, direction, _, penalty, _ = jax.device_get(fit.solution)
+    _, scaling, reach, direction, _, penalty, *_ = jax.device_get(fit.solution)
     theta = scaling.whitener @ direction
     u = (x - scaling.centre) @ theta
     spacing = 2 * np.arcsinh(reach / 2) / 45

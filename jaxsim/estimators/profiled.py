@@ -75,7 +75,7 @@ def _again(adjusted: Adjusted, found: Found, width: Array | None, spec: Spec) ->
 
 
 def _coordinates(adjusted: Adjusted, found: Found, bandwidths: Array) -> Coordinates:
-    sample, model, (direction, link, penalty, _, variance) = *adjusted[:2], found.optimum
+    sample, model, (direction, link, penalty, _, variance, _) = *adjusted[:2], found.optimum
     count, variance = sample.weights.sum(), jnp.maximum(variance, 1e-4)
     scale = count / (2 * variance)
     if model.likelihood is not None and link is not None:

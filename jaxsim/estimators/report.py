@@ -30,7 +30,10 @@ def report(
     setup: Setup, adjusted: Adjusted, found: Found, smoothing: Smoothing, inputs: Inputs, spec: Spec
 ) -> IndexFit:
     """Choose the sign, the scale and the status."""
-    (direction, link, penalty, unexplained, _), index = found.optimum, setup.model.indexer
+    (direction, link, penalty, unexplained, variance, decay), index = (
+        found.optimum,
+        setup.model.indexer,
+    )
     scaling, _, lattice, _, tame, share, _ = setup.prepared
     faults = {
         Status.BAD_OPTION: ~adjusted.usable,
@@ -69,7 +72,14 @@ def report(
         trim=adjusted.trim,
         family=adjusted.family,
         solution=Solution(
-            inputs, scaling, setup.reach, direction, link, penalty, adjusted.emphasis
+            inputs,
+            scaling,
+            setup.reach,
+            direction,
+            link,
+            penalty,
+            decay * variance,
+            adjusted.emphasis,
         ),
         shape=setup.sample.z.shape,  # type: ignore[arg-type]
         spec=spec,

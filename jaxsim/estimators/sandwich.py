@@ -51,7 +51,7 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> 
     sample, population, model, direction = resumed = resume(fit, x, y)
     penalty = _PILOT_PENALTY * fit.solution.penalty
     (_, _, w), at, place, residual, leverage = linearise(fit, resumed, penalty)
-    root, identified = free_root(at.curvature, resumed)
+    root, identified = free_root(at.curvature, fit, resumed)
     slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
     scores = (slopes + place.evaluate(at.link_shift)) @ root.T
     pull = w * jnp.sum(scores**2, axis=1)
@@ -97,7 +97,7 @@ class Equation(NamedTuple):
         return Influence(coef, rows @ mapping, model, self.identified)
 
 
-def free_root(curvature: Curvature, resumed: Resumed) -> tuple[Array, Array]:
+def free_root(curvature: Curvature, fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:
     """R with R'R = M⁻¹ along the directions the data decide, and which coefficients those fix."""
     sample, _, model, direction = resumed
     if not isinstance(model.indexer, GeneralIndex):
@@ -105,6 +105,7 @@ def free_root(curvature: Curvature, resumed: Resumed) -> tuple[Array, Array]:
         return root - jnp.outer(root @ direction, direction), jnp.ones(direction.size, bool)
     tiny = jnp.finfo(direction.dtype).eps ** 0.6
     values, vectors = jnp.linalg.eigh(curvature.matrix)
+    values += fit.solution.ridge
     is_null = values < tiny * values.max()
     root = (vectors * jnp.where(is_null, 0, jnp.where(is_null, 1, values) ** -0.5)).T
     null = (vectors * is_null) @ vectors.T
@@ -114,7 +115,8 @@ def free_root(curvature: Curvature, resumed: Resumed) -> tuple[Array, Array]:
     stretch = null @ growth
     stretch *= (stretch @ stretch > 1e3 * tiny) / jnp.maximum(stretch @ stretch, tiny)
     root -= jnp.outer(root @ growth, stretch)
-    return root, jnp.diag(null) - stretch * (null @ growth) < 1e3 * tiny
+    is_fixed = jnp.diag(null) - stretch * (null @ growth) < 1e3 * tiny
+    return root, is_fixed & (fit.solution.ridge == 0)
 
 
 def _standard_chart(fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:

@@ -87,7 +87,7 @@ class Resumed(NamedTuple):
 
 def resume(fit: IndexFit, x: Array, y: Array) -> Resumed:
     """Rebuild what `set_up` and the pilot made."""
-    inputs, scaling, reach, direction, _, _, emphasis = fit.solution
+    inputs, scaling, reach, direction, *_, emphasis = fit.solution
     sample, index = rescale(scaling, x, y, inputs.weights), LinearIndex()
     if fit.spec.index_fn is not None:
         sample = sample._replace(z=fill_absent(x, inputs.weights))

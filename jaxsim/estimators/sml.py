@@ -66,7 +66,7 @@ def fit_density(
         adjusted = adjust(setup, x, inputs, spec, found.optimum)
         found = solve_score(adjusted.sample, setup.model, found, spec)
 
-    (direction, _, _, unexplained, _), count = found.optimum, adjusted.sample.weights.sum()
+    (direction, _, _, unexplained, *_), count = found.optimum, adjusted.sample.weights.sum()
     y = fill_absent(y, inputs.weights)
     is_discrete, gap = _ties(y, jnp.sum(setup.sample.weights > 0))
     noise = scale * jnp.sqrt(jnp.clip(unexplained, 1e-4, 1)) * count ** (-1 / 6)
@@ -107,7 +107,7 @@ def density_influence(fit: IndexFit, x: Array, y: Array, cluster: Array | None) 
     ratio = jnp.clip(w @ score.slope / (w @ score.information), 0.2, 1)
     weights = w * score.information * ratio
     root, identified = free_root(
-        curvature(score, weights, model.indexer.normal(direction)), resumed
+        curvature(score, weights, model.indexer.normal(direction)), fit, resumed
     )
     scores = score.centred @ root.T
     pull = weights * jnp.sum(scores**2, axis=1)
@@ -136,7 +136,7 @@ def _least_squares(setup: Setup, weights: Array | None, key: Array | None, spec:
 
     yes, zero = jnp.ones((), bool), 0 * w[0]
     direction = z[0] if setup.start is None else setup.start
-    blank = Found(Optimum(direction, None, zero, zero, zero), jnp.int32(0), yes, yes, yes)
+    blank = Found(Optimum(direction, None, zero, zero, zero, zero), jnp.int32(0), yes, yes, yes)
     return lax.while_loop(lambda s: (s[0] < 2) & s[1].no_signal, attempt, (jnp.int32(0), blank))[1]
 
 

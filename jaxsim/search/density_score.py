@@ -161,7 +161,7 @@ def _descent(sample: Sample, model: Model, direction: Array, score: Score) -> Ar
 def _optimum(sample: Sample, direction: Array, score: Score) -> Optimum:
     _, y, w = sample
     left = 1 - score.location.explained / ((w * y) @ y - (w @ y) ** 2 / w.sum())
-    return Optimum(direction, None, score.location.penalty, left, left)
+    return Optimum(direction, None, score.location.penalty, left, left, 0 * left)
 
 
 def _equations(optimum: Optimum, data: tuple[Sample, Model]) -> Optimum:

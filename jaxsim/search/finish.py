@@ -1,6 +1,5 @@
 """The second half of the global search: finish the best starts on all rows."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -15,14 +14,14 @@ from jaxsim.records import Spec
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
 from jaxsim.search.index import LinearIndex
 from jaxsim.search.model import Model
-from jaxsim.search.newton import Descent, begin, descend, step_tolerance
+from jaxsim.search.newton import Descent, begin
+from jaxsim.search.stages import descend_in_stages, straight_link_start
 from jaxsim.search.starts import Finalists
 from jaxsim.search.stationary import Optimum, equations
 from jaxsim.smoothing.spline import equivalent_penalty
 
 _FIRST_WIDTH = 0.25
 _MOST_FINALISTS = 6
-_WARM_ROWS = 2**15
 _SAME_BASIN = 0.99  # The cosine of 8 degrees.
 _CLEARLY_APART = 0.94  # The cosine of 20 degrees.
 
@@ -41,6 +40,7 @@ class _Race(NamedTuple):
     finished: Array
     rank: Float[Array, " c"]
     leader: Descent
+    decay: Array
     score: Array
     rival_score: Array  # The best of a clearly different direction.
 
@@ -72,13 +72,11 @@ def _race(
         penalty = start.optimum.penalty if width is None else penalty
     else:
         finalists, link = start, None
-    p = finalists.directions.shape[1]
-    descend_fn = partial(
-        descend,
-        max_steps=spec.max_steps,
-        tolerance=step_tolerance(spec, count),
-        penalty_steps=5 if width is None else 0,
-    )
+    is_linear, p = isinstance(model.indexer, LinearIndex), finalists.directions.shape[1]
+    if not is_linear and not isinstance(start, Found):
+        second = straight_link_start(sample, model, finalists.directions[0], spec)
+        rank = jnp.full(2, -1e30, count.dtype)
+        finalists = Finalists(jnp.vstack([finalists.directions, second]), rank)
 
     def worth_another(race: _Race) -> Array:
         # A convincing leader is challenged only by starts that beat chance themselves.
@@ -87,14 +85,7 @@ def _race(
 
     def run_next(race: _Race) -> _Race:
         start = finalists.directions[jnp.argmin(race.rank)]
-        near, first_link, first_penalty = start, link, penalty
-        if model.likelihood is not None and link is None and sample.y.size > 4 * _WARM_ROWS:
-            # Scoring takes several steps to find the link's rough shape, which few rows show.
-            few = sample.thinned(_WARM_ROWS, sample.weights)
-            warm = descend_fn(few, model, start, penalty, tolerance=0.1).best
-            near, first_link = warm.position
-            first_penalty = warm.penalty if width is None else penalty
-        result = descend_fn(sample, model, near, first_penalty, link=first_link)
+        result, decay = descend_in_stages(sample, model, start, penalty, link, width is None, spec)
         new, old = result.best, race.leader.best
         end, rss, old_rss = new.position.direction, new.residuals.rss, old.residuals.rss
         score = evidence * jnp.log(rss / null.rss) + cost(new.freedom, p)
@@ -104,27 +95,28 @@ def _race(
             spread = jnp.clip(finalists.lattice.separation(end).max() - APART, 0, 1)
             score += spread * margin(-score, count) * (race.rank.min() > -jnp.inf)
         cosines = jnp.abs(finalists.directions @ jnp.stack([start, end], axis=1))
-        rank = jnp.where(jnp.all(cosines < _SAME_BASIN, axis=1), race.rank, jnp.inf)
-        apart = jnp.abs(end @ old.position.direction) < _CLEARLY_APART
+        rank = jnp.where(is_linear & jnp.any(~(cosines < _SAME_BASIN), axis=1), jnp.inf, race.rank)
+        rank = rank.at[jnp.argmin(race.rank)].set(jnp.inf)
+        apart = is_linear & (jnp.abs(end @ old.position.direction) < _CLEARLY_APART)
         loser = jnp.where(apart, jnp.maximum(score, race.score), jnp.inf)
         # A binary response can be fitted almost exactly by chance, which the logarithm in
         # the score rewards without bound. So the plain fall in rss must pay its way too.
         gain = evidence * (old_rss - rss) / jnp.maximum(old_rss, rss)
         charge = cost(new.freedom, p) - cost(old.freedom, p)
         wins = ((score < race.score) & (gain > charge)) | (race.finished == 0)
-        leader, score = select(wins, (result, score), (race.leader, race.score))
-        return _Race(race.finished + 1, rank, leader, score, jnp.minimum(race.rival_score, loser))
+        kept = select(wins, (result, decay, score), (race.leader, race.decay, race.score))
+        return _Race(race.finished + 1, rank, *kept, jnp.minimum(race.rival_score, loser))
 
     never = jnp.full_like(count, jnp.inf)
     first = begin(model, finalists.directions[0], penalty)
     race = lax.while_loop(
-        worth_another, run_next, _Race(jnp.int32(0), finalists.rank, first, never, never)
+        worth_another, run_next, _Race(jnp.int32(0), finalists.rank, first, never, never, never)
     )
     best, converged = race.leader.best, race.leader.converged
     last = best.ahead(model, converged)  # Too short a step to need checking.
     unexplained = best.residuals.rss / evidence
     return Found(
-        Optimum(*last, best.penalty, unexplained, best.residuals.variance),
+        Optimum(*last, best.penalty, unexplained, best.residuals.variance, race.decay),
         steps=race.leader.steps,
         converged=converged,
         no_signal=evidence * jnp.log(null.rss / best.residuals.rss) < chance(best.freedom, p),

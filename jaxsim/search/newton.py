@@ -97,12 +97,14 @@ def descend(
     tolerance: Array | float,
     penalty_steps: int = 0,
     link: Array | None = None,
+    decay: Array | float = 0.0,
 ) -> Descent:
     """Minimise the penalised loss from `direction`, and `link` if known, until a step is short.
 
     `tolerance` bounds the last step's length, in standard errors. Steps are Gauss-Newton's
     until the loss levels off and Newton's from then on: with a weak signal or a wrong
-    model, Gauss-Newton alone converges slowly.
+    model, Gauss-Newton alone converges slowly. The loss includes `decay` times the residual
+    variance times the direction's squared length.
     """
     eps = jnp.finfo(sample.z.dtype).eps
     null, least, rounding = model.no_link(sample)
@@ -128,8 +130,8 @@ def descend(
         residuals = at.residuals if likelihood is None else residuals
 
         # The damping keeps a direction that the data say nothing about from taking a step.
-        root = at.curvature.root(state.damping * residuals.variance)
-        half = root @ at.descent
+        root = at.curvature.root((state.damping + decay) * residuals.variance)
+        half = root @ (at.descent - decay * residuals.variance * trial.direction)
         turn, gain = half @ root, half @ half
         usable = jnp.isfinite(gain)  # If not, come back here with Gauss-Newton.
         turn, gain = (
@@ -151,6 +153,9 @@ def descend(
         # of the link just solved for, or under a family that of the link proposed.
         penalty = new.penalty if likelihood is None else old.penalty
         loss, bar = (point._replace(penalty=penalty).loss for point in (new, old))
+        if is_general:
+            growth = jnp.sum(trial.direction**2 - old.position.direction**2)
+            loss += decay * old.residuals.variance * growth
         better = loss <= bar * (1 + 30 * eps) + rounding
         shorter = old._replace(step=jax.tree.map(lambda s: s / 3, old.step), gain=old.gain / 9)
         best = select(better, new, shorter)

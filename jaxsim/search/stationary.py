@@ -24,11 +24,12 @@ class Optimum(NamedTuple):
     penalty: Float[Array, ""]
     unexplained: Float[Array, ""]  # About 1 - R².
     variance: Float[Array, ""]
+    decay: Float[Array, ""]  # How firmly a user's parameters were held near their start.
 
 
 def equations(optimum: Optimum, data: tuple[Sample, Model, Array | None]) -> Optimum:
     """One equation for each unknown, of slope about 1 in it, and all 0 at the optimum."""
-    (sample, model, width), (direction, link, penalty, unexplained, variance) = data, optimum
+    (sample, model, width), (direction, link, penalty, unexplained, variance, decay) = data, optimum
     count, (null, least, _) = sample.weights.sum(), model.no_link(sample)
     working, moved = sample, model.indexer.move(direction, 0 * direction)
     if link is not None:
@@ -44,9 +45,10 @@ def equations(optimum: Optimum, data: tuple[Sample, Model, Array | None]) -> Opt
     else:
         wanted = equivalent_penalty(model.basis, width, count)
     return Optimum(
-        direction - moved - at.descent / count,
+        direction - moved - (at.descent - decay * variance * direction) / count,
         None if link is None else link - at.link.coef,
         penalty - wanted,
         unexplained - residuals.rss * null.variance / null.rss,
         variance - residuals.variance,
+        decay - lax.stop_gradient(decay),
     )
