@@ -5,8 +5,11 @@ import runpy
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
+from oracle import angle
 
+import jaxsim
 from jaxsim import Status
 
 ROOT = Path(__file__).parents[1]
@@ -14,7 +17,12 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.parametrize(
     ("page", "result"),
-    [("README.md", "results"), ("docs/front-door.md", "results"), ("docs/core.md", "fit")],
+    [
+        ("README.md", "results"),
+        ("docs/front-door.md", "results"),
+        ("docs/core.md", "fit"),
+        ("docs/inference.md", "fit"),
+    ],
 )
 def test_python_blocks_run(page, result, monkeypatch):
     monkeypatch.chdir(ROOT)
@@ -26,7 +34,33 @@ def test_python_blocks_run(page, result, monkeypatch):
 
 
 def test_the_batch_example_covers():
-    with jax.enable_x64(False):
-        names = runpy.run_path(str(ROOT / "examples" / "batch_of_fits.py"))
+    names = run_example("batch_of_fits.py")
     assert not names["status"].any()
     assert 0.91 < names["covered"].mean() < 0.99
+
+
+def run_example(name):
+    with jax.enable_x64(False):
+        return jax.device_get(
+            {k: v for k, v in runpy.run_path(str(ROOT / "examples" / name)).items() if k[0] != "_"}
+        )
+
+
+def test_the_optax_loop_ends_at_one_direction_in_every_chart():
+    names = run_example("optax_loop.py")
+    sphere, first, standard = (names["results"][chart][0] for chart in jaxsim.charts.CHARTS)
+    assert max(angle(sphere, first), angle(sphere, standard)) < 0.1
+    assert angle(sphere, names["truth"]) < 2
+
+
+def test_the_custom_indices_beat_the_linear_one():
+    names = run_example("custom_index.py")
+    assert np.all(np.abs(names["fit"].flat_coef - np.array([-1.5, 0.8])) < 3 * names["errors"])
+    assert names["fits"]["network"].status == Status.OK
+    assert names["rmse"]["formula"] < names["rmse"]["network"] < names["rmse"]["linear"] / 3
+
+
+def test_the_gradient_finds_the_influential_row():
+    names = run_example("row_influence.py")
+    assert names["row"] == 7
+    assert names["influence"][7] == pytest.approx(names["change"], rel=0.3)

@@ -11,6 +11,7 @@ from oracle import SHARED
 import jaxsim
 
 CASES = sorted((SHARED / "reference").glob("ichimura_*.json"))
+BINARY = sorted((SHARED / "reference").glob("kleinspady_*.json"))
 pytestmark = pytest.mark.skipif(not CASES, reason="the reference data are absent")
 
 
@@ -34,6 +35,37 @@ def test_np_criterion_is_reproduced_and_its_minimum_reached(path):
     assert abs(error) < 1e-4
     assert fit.status == 0
     assert ratio < 1.005
+
+
+@pytest.mark.parametrize("path", BINARY, ids=lambda path: path.stem)
+def test_np_klein_spady_criterion_is_reproduced_and_its_minimum_reached(path):
+    case, x, y = load(path)
+    errors = [
+        jaxsim.m_criterion(
+            at["coefficients"], at["bandwidth"], x, y, "bernoulli", kernel="gaussian"
+        )
+        / at["loo_criterion"]
+        - 1
+        for at in (case, case["np_from_scaled_start"])
+    ]
+    fit = jaxsim.klein_spady(x, y, kernel="gaussian", refine=False)
+    error, ratio = np.abs(errors).max(), fit.criterion / case["best_np_loo_criterion"]
+    print(f"{path.stem}: criterion off by {error:.1e}; our minimum over np's best {ratio:.5f}")
+    assert error < 1e-5
+    assert fit.status == 0
+    assert ratio < 1.005
+
+
+def test_doctor_visits_are_sensible_and_the_same_for_any_key_or_order():
+    data = pd.read_csv(SHARED / "data" / "doctorvisits.csv")
+    first, *others = (
+        jaxsim.fit("visits ~ .", data.sample(frac=1, random_state=k), family="poisson", key=k)
+        for k in range(4)
+    )
+    print(first)
+    assert max((np.abs(fit.coef - first.coef) / first.std_errors).max() for fit in others) < 0.05
+    assert first.criterion < first.linear_criterion
+    assert (first.z_values[["illness", "reduced", "health"]] > 2).all()
 
 
 def test_wages_are_sensible_and_the_same_for_any_key():

@@ -63,7 +63,7 @@ def _bands(
     key: Array | None,
     level: float,
 ) -> Bands:
-    link = fit_link(fit, x, y, cluster)
+    link = fit_link(fit, x, y, cluster, fit.spec.chart)
     sample, population, model, direction = link.resumed
     index = jnp.where(population > 0, model.indexer.values(sample, direction), jnp.nan)
     if isinstance(model.indexer, GeneralIndex):

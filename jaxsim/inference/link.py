@@ -1,5 +1,6 @@
 """The spline link and its sampling error, from which bands and effects follow."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -53,9 +54,11 @@ class FittedLink(NamedTuple):
         return locate(self.resumed.model.basis, index)
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=4)
 @full_precision
-def fit_link(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> FittedLink:
+def fit_link(
+    fit: IndexFit, x: Array, y: Array, cluster: Array | None, chart: str | None = "standard"
+) -> FittedLink:
     """Refit the link with less smoothing, to leave less bias.
 
     That the data do not reject a straight link is no reason to trust one, so there is a
@@ -71,8 +74,9 @@ def fit_link(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Fitted
     if isinstance(resumed.model.indexer, GeneralIndex):
         turns = rows / resumed.model.indexer.pace
     else:
-        # The link is that of the index in the fit's chart, whose scale is uncertain too.
-        moves = jnp.column_stack([fit.coef, from_standard(coef, fit.spec.chart)])
+        # The link is that of the index in this chart, whose scale is uncertain too.
+        charted = coef if chart == "standard" else fit.coef
+        moves = jnp.column_stack([charted, from_standard(coef, chart)])
         moves = lax.linalg.triangular_solve(scaling.whitener, moves, left_side=True)
         turns = rows @ (moves[:, 1:].T / (moves[:, 0] @ resumed.direction))
     inverse = at.link.root.T @ at.link.root

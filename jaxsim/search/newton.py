@@ -18,6 +18,7 @@ from jaxsim.search.profile import profile
 
 LOOSE = 0.003
 _LONGEST_STEP = 0.6  # About 30 degrees.
+_NOISE = 1e7
 _FREE_PENALTY = 40  # Steps after which the penalty is held, in case the two chase each other.
 
 
@@ -162,6 +163,13 @@ def descend(
 
         length = sum(part @ part for part in jax.tree.leaves(best.step))
         short = (best.gain <= tolerance**2 * best.residuals.variance) | (length < eps / 100)
+        # Rounding in the link's solve leaves a gain that further steps cannot shrink.
+        short |= (
+            better
+            & (state.steps > 0)
+            & (new.gain > old.gain / 2)
+            & (new.gain < _NOISE * eps**2 * null.rss)
+        )
         steady = jnp.abs(jnp.log(best.penalty / old.penalty)) < 1e3 * jnp.maximum(tolerance, eps)
         converged = jnp.isfinite(best.loss + best.gain) & short & steady & ~guessed
         damping, exact = state.damping, best.gain < 0.02 * best.residuals.rss
