@@ -107,3 +107,24 @@ def test_the_core_loads_no_pandas_and_leaves_jax_alone():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["False"] * 3
+
+
+def test_a_family_with_clusters_and_every_further_section(frame, file):
+    counts = np.random.default_rng(1).poisson(np.exp(frame.y / 4))
+    data = frame.assign(y=counts, firm=np.arange(400) % 50)
+    data.to_csv(file, index=False)
+    options = "--family poisson --cluster firm --trim 0.01 --effects --bands --bootstrap 20 --key 3"
+    arguments = ["fit", str(file), "y ~ .", *options.split(), "--wald", "x1 = 2*x3"]
+    output = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    expected = jaxsim.fit(FORMULA, data, family="poisson", cluster="firm", trim=0.01, key=3)
+    assert (output["family"], output["clusters"], output["trimmed"]) == ("poisson", 50, 4)
+    assert output["std_errors"] == pytest.approx(expected.std_errors.to_dict())
+    effects, refits = expected.marginal_effects(), expected.bootstrap(20, key=3)
+    assert output["marginal_effects"]["x2"]["effect"] == pytest.approx(effects.effect["x2"])
+    assert output["bootstrap"]["std_errors"] == pytest.approx(refits.std_errors.to_dict())
+    assert output["link_bands"]["upper"] == pytest.approx(list(expected.link_bands().upper))
+    p_value = expected.wald_test("x1 = 2*x3").p_value
+    assert output["wald_tests"]["x1 = 2*x3"]["p_value"] == pytest.approx(p_value)
+    text = CliRunner().invoke(app, arguments).stdout  # From the cache.
+    for part in (f"{effects.effect['x2']:#.4g}", f"p = {p_value:.3g}", "20 draws", "joint lower"):
+        assert part in text

@@ -69,5 +69,5 @@ def test_reverse_mode_through_a_fit_and_its_predictions():
         for step in (1e-5, -1e-5)
     )
     along = sum(np.vdot(g, t) for g, t in zip(gradient, tangents, strict=True))
-    assert along == pytest.approx((high - low) / 2e-5, rel=1e-3)
+    assert along == pytest.approx(float(high - low) / 2e-5, rel=1e-3)
     assert not any(np.any(g[5]) for g in gradient)

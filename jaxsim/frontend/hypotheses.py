@@ -13,7 +13,7 @@ def restrictions(
     hypothesis: str | Sequence[str], names: list[str], columns_of: dict[str, list[int]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """R and r of Rθ = r. A bare coefficient, term or variable means that all of it is 0."""
-    groups = columns_of | {name: [k] for k, name in enumerate(names)}
+    groups = {name: [k] for k, name in enumerate(names)} | columns_of
     rows = []
     for text in [hypothesis] if isinstance(hypothesis, str) else hypothesis:
         if text.strip() in groups:

@@ -79,30 +79,33 @@ def _bands(
     inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
     place = link.locate(jnp.where(inside, points, 0))
 
-    values, vectors = jnp.linalg.eigh(_covariance(link, cluster))
+    covariance, freedom = _covariance(link, cluster), Errors(cluster, False).freedom
+    # One biased stretch is enough to break a simultaneous band, so that allows for bias too.
+    bias = model.basis.bends @ link.inverse
+    values, vectors = jnp.linalg.eigh(covariance + link.dispersion * link.penalty * bias.T @ bias)
     loadings = place.evaluate(vectors * jnp.sqrt(jnp.maximum(values, 0)))
-    f = jnp.where(inside, place.evaluate(link.coef), jnp.nan)
-    error, freedom = jnp.linalg.norm(loadings, axis=1), Errors(cluster, False).freedom
-    pointwise = critical_value(level, freedom)
-    standardised = jnp.where(inside[:, None], loadings / error[:, None], 0)
-    whole = jnp.maximum(_largest(standardised, level, freedom, key), pointwise)
+    error, total = jnp.sqrt(place.quadratic(covariance)), jnp.linalg.norm(loadings, axis=1)
+    standardised = jnp.where(inside[:, None], loadings / total[:, None], 0)
     if fit.family.is_bounded:
         # Where every response is at a bound, the residuals show no error at all.
         error = jnp.maximum(error, jnp.sqrt(link.dispersion * place.quadratic(link.inverse)))
+    pointwise = critical_value(level, freedom) * error
+    whole = _largest(standardised, level, freedom, key) * jnp.maximum(total, error)
+    f, whole = jnp.where(inside, place.evaluate(link.coef), jnp.nan), jnp.maximum(whole, pointwise)
     value, std_errors = jax.jvp(link.mean, (f,), (error,))
     return Bands(
         index=at,
         value=value,
         std_errors=std_errors,
-        lower=link.mean(f - pointwise * error),
-        upper=link.mean(f + pointwise * error),
-        simultaneous_lower=link.mean(f - whole * error),
-        simultaneous_upper=link.mean(f + whole * error),
+        lower=link.mean(f - pointwise),
+        upper=link.mean(f + pointwise),
+        simultaneous_lower=link.mean(f - whole),
+        simultaneous_upper=link.mean(f + whole),
     )
 
 
 def _covariance(link: FittedLink, cluster: Array | None) -> Array:
-    """Of the spline's coefficients, plus the squared bias that the penalty implies."""
+    """Of the spline's coefficients."""
 
     def products(cluster: Array | None, pulled: Array, turns: Array, *place: Array) -> Array:
         splines = Place(*place).evaluate(jnp.eye(link.coef.size, dtype=pulled.dtype))
@@ -114,8 +117,7 @@ def _covariance(link: FittedLink, cluster: Array | None) -> Array:
         sum_blocks(partial(products, None), *rows) if cluster is None else products(cluster, *rows)
     )
     mapping = jnp.column_stack([link.inverse, link.shift])
-    bias = link.resumed.model.basis.bends @ link.inverse
-    return mapping @ sums @ mapping.T + link.dispersion * link.penalty * bias.T @ bias
+    return mapping @ sums @ mapping.T
 
 
 def _largest(loadings: Array, level: float, freedom: Array | None, key: Array | None) -> Array:

@@ -59,6 +59,8 @@ class Descent(NamedTuple):
     steps: Int[Array, ""]
     exact: Bool[Array, ""]
     damping: Float[Array, ""]  # Residual variances added to the curvature.
+    swing: Float[Array, ""]  # The last change in the penalty's logarithm.
+    inertia: Float[Array, ""]  # Of the penalty; it grows while that swings back and forth.
     converged: Bool[Array, ""]
 
 
@@ -70,7 +72,7 @@ def begin(model: Model, direction: Array, penalty: Array, link: Array | None = N
     position = Position(direction, link)
     still, unknown = jax.tree.map(jnp.zeros_like, position), Residuals(zero + jnp.inf, zero, zero)
     point = Point(position, still, zero, unknown, zero, penalty, zero)
-    return Descent(point, jnp.int32(0), no, zero + 1, no)
+    return Descent(point, jnp.int32(0), no, zero + 1, zero, zero, no)
 
 
 def step_tolerance(spec: Spec, count: Array) -> Array | float:
@@ -123,6 +125,7 @@ def descend(
             settle_link,
             model.basis,
             penalty=old.penalty,
+            inertia=state.inertia,
             noise=Noise.of(sample, model, residuals, direction.size),
             steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
             tolerance=jnp.maximum(tolerance / 3, 100 * eps),
@@ -170,12 +173,15 @@ def descend(
             & (new.gain > old.gain / 2)
             & (new.gain < _NOISE * eps**2 * null.rss)
         )
-        steady = jnp.abs(jnp.log(best.penalty / old.penalty)) < 1e3 * jnp.maximum(tolerance, eps)
+        swing = jnp.log(best.penalty / old.penalty)
+        rebounds = (state.steps > 3) & (swing * state.swing < -0.4 * state.swing**2)
+        inertia = jnp.where(rebounds, state.inertia + 0.15 * (1 - state.inertia), state.inertia)
+        steady = jnp.abs(swing) < 1e3 * jnp.maximum(tolerance, eps)
         converged = jnp.isfinite(best.loss + best.gain) & short & steady & ~guessed
         damping, exact = state.damping, best.gain < 0.02 * best.residuals.rss
         if is_general:  # Levenberg and Marquardt's rule, as a network's curvature soon changes.
             damping, exact = jnp.maximum(damping * jnp.where(better, 1 / 2, 8), 0.01), state.exact
-        return Descent(best, state.steps + 1, exact, damping, converged)
+        return Descent(best, state.steps + 1, exact, damping, swing, inertia, converged)
 
     def unfinished(state: Descent) -> Array:
         hopeless = (state.steps > 0) & ~jnp.isfinite(state.best.residuals.rss)

@@ -46,9 +46,19 @@ class Noise(NamedTuple):
 
 
 def settle_link(
-    basis: Basis, sums: Array, penalty: Array, noise: Noise, steps: Array | int, tolerance: Array
+    basis: Basis,
+    sums: Array,
+    penalty: Array,
+    inertia: Array,
+    noise: Noise,
+    steps: Array | int,
+    tolerance: Array,
 ) -> Link:
-    """Solve for the link after up to `steps` secant steps towards the chosen penalty."""
+    """Solve for the link after up to `steps` secant steps towards the chosen penalty.
+
+    `inertia`, from 0 to 1, holds it back towards `penalty`.
+    """
+    first = penalty
     if isinstance(steps, int) and steps == 0:
         return solve_link(basis, sums, penalty)
     State = tuple[Array, Link, Array, Array]
@@ -60,7 +70,7 @@ def settle_link(
     def update(state: State) -> State:
         step, old, penalty, old_gap = state
         link = solve_link(basis, sums, penalty)
-        wanted = noise.wanted(link)
+        wanted = noise.wanted(link) ** (1 - inertia) * first**inertia
         gap = jnp.log(wanted / penalty)
         slope = (old_gap - gap) / jnp.log(penalty / old.penalty)
         haste = jnp.where(step == 0, 1, 1 / jnp.clip(jnp.nan_to_num(slope), 1 / _MOST_HASTE, 2))
