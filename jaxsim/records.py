@@ -114,11 +114,25 @@ class IndexFit:
         """`coef` as one vector, in the order that covariances use."""
         return ravel_pytree(self.coef)[0]
 
-    def index(self, x: Any) -> Float[Array, " m"]:
-        """The index of rows x; a linear one is centred, so that no offset costs it digits."""
+    def centred_index(self, x: Any) -> Float[Array, " m"]:
+        """The index of rows x; a linear one from the centre, so that no offset costs it digits."""
         if self.spec.index_fn is None:
             return (x - self.solution.scaling.centre) @ self.coef
         return self.spec.index_fn(self.coef, x).reshape(len(x))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Errors:
+    """A checked choice of covariance: clustered if there are clusters, else robust or model."""
+
+    cluster: Int[Array, " n"] | None  # Renumbered.
+    is_model: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    @property
+    def freedom(self) -> Array | None:
+        """The degrees of freedom of a clustered variance."""
+        return None if self.cluster is None else self.cluster.max().astype(float)
 
 
 class Influence(NamedTuple):
@@ -126,7 +140,6 @@ class Influence(NamedTuple):
 
     coef: Float[Array, " p"]
     rows: Float[Array, "n p"]  # θ̂ - θ ≈ their sum.
-    model: Float[Array, "p p"]  # The covariance if the model is right about the noise too.
     identified: Bool[Array, " p"]
 
 

@@ -67,8 +67,8 @@ _MESSAGES = {
     ),
     Status.SEPARATION: (
         "The index separates the two responses perfectly, so a range of directions fits as well "
-        "and the standard errors mean little. Look for a covariate that gives the response away, "
-        "or use fewer covariates or more rows."
+        "and the standard errors and effects mean little. Look for a covariate that gives the "
+        "response away, or use fewer covariates or more rows."
     ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "

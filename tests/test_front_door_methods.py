@@ -107,8 +107,8 @@ def test_an_effect_takes_in_every_term_built_from_its_variable(frame):
     expected = {
         "a": (mean(a=data.a + 1e-6) - mean()) / 1e-6,
         "x2": (mean(b=data.x2 + 1e-6) - mean()) / 1e-6,
-        "g[T.q]": mean(g="q") - mean(g="p"),
-        "g[T.r]": mean(g="r") - mean(g="p"),
+        "g[q]": mean(g="q") - mean(g="p"),
+        "g[r]": mean(g="r") - mean(g="p"),
         "d": mean(d=1) - mean(d=0),
     }
     effects = results.marginal_effects().effect
@@ -117,13 +117,17 @@ def test_an_effect_takes_in_every_term_built_from_its_variable(frame):
     )
     assert [results.wald_test(h).df for h in ("x2", "g", ["d", "log(a)"])] == [4, 4, 2]
     assert results.wald_test("`log(a)` = x2").p_value > 0.01 > results.wald_test("x2 = d").p_value
+    assert results.wald_test("I(x2**2), d").df == 2
+    signed, moved = (results.wald_test(h).statistic for h in ("x2 = -2*d", "x2 + 2*d = 0"))
+    assert signed == pytest.approx(moved)
     for hypothesis, message in [("x22", "Did you mean"), ("x2 = z", "cannot be read")]:
         with pytest.raises(DataError, match=message):
             results.wald_test(hypothesis)
 
 
-def test_a_step_has_no_slope(frame):
-    results = jaxsim.fit("y ~ x1 + x2 + I(x3 > 0)", frame)
+@pytest.mark.parametrize("term", ["I(x3 > 0)", "I(x3 == 0)", "I(x3 * (x3 > 1))", "sqrt(x3 + 2)"])
+def test_a_step_has_no_slope(frame, term):
+    results = jaxsim.fit(f"y ~ x1 + x2 + {term}", frame.assign(x3=frame.x3.round().clip(-2, 2)))
     with pytest.warns(FitWarning, match="'x3' has no slope"):
         assert results.marginal_effects().effect.isna().tolist() == [False, False, True]
 
@@ -149,3 +153,18 @@ def test_an_index_of_ones_own_has_named_parameters(frame):
     np.testing.assert_allclose(results.std_errors[:2], linear.std_errors[1:], rtol=0.03)
     np.testing.assert_allclose(results.predict(frame), linear.predict(frame), atol=0.01)
     assert json.loads(json.dumps(results.to_dict()))["std_errors"]["shift"] is None
+
+
+def test_the_choice_of_covariance_reaches_effects_and_bands(frame):
+    noisy = frame.assign(y=frame.y + 2 * frame.x3**2 * np.random.default_rng(2).normal(size=400))
+    robust, model = (jaxsim.fit(FORMULA, noisy, covariance=kind) for kind in ("robust", "model"))
+    ratio = robust.marginal_effects().std_error / model.marginal_effects().std_error
+    assert ratio["x3"] > 1.5 * ratio["x1"]
+    bands = model.link_bands(at=model.predict_index().iloc[:50])
+    assert np.abs(bands.value.to_numpy() - model.predict()[:50]).median() < 0.3
+    assert not np.allclose(bands.std_error, robust.link_bands(at=bands.index).std_error, rtol=0.1)
+
+
+def test_a_dummy_that_decides_the_response_is_named(binary):
+    with pytest.warns(FitWarning, match="one value of 'x3'"):
+        jaxsim.fit(FORMULA, binary.assign(x3=binary.y * (np.arange(400) < 40)))

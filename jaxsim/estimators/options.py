@@ -1,7 +1,8 @@
 """The options that every M-estimator takes, and their checks."""
 
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -23,8 +24,11 @@ from jaxsim.clusters import as_cluster
 from jaxsim.families import Family
 from jaxsim.records import Inputs, Spec
 from jaxsim.smoothing.local import check_smoother
+from jaxsim.text import suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OWNERS = {"family": "m_estimate", "variance_fn": "efficient_sls"}
 
 
 class Call(NamedTuple):
@@ -106,14 +110,33 @@ def configure(
     return Call(x, y, inputs, start, key, spec)
 
 
+class OptionError(TypeError):
+    """An option is unknown, or is not for this method."""
+
+
 def takes_options(estimator: F) -> F:
-    """Spell out an estimator's `**options` in its signature, for `help` and the front door."""
+    """Spell out an estimator's `**options` in its signature, and refuse any others."""
     signature = inspect.signature(estimator)
     own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     shared = inspect.signature(configure).parameters.values()
+
+    @functools.wraps(estimator)
+    def checked(*args: Any, **options: Any) -> Any:
+        check_options(checked, options.keys() - {"x", "y"})
+        return estimator(*args, **options)
+
     spelt = own + [p for p in shared if p.kind is p.KEYWORD_ONLY]
-    estimator.__signature__ = signature.replace(parameters=spelt)  # type: ignore[attr-defined]
-    return estimator
+    checked.__signature__ = signature.replace(parameters=spelt)  # type: ignore[attr-defined]
+    return checked  # type: ignore[return-value]
+
+
+def check_options(estimator: Callable[..., Any], names: Iterable[str]) -> None:
+    """Refuse an option that the estimator does not have."""
+    parameters = inspect.signature(estimator).parameters.values()
+    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    for name in sorted(set(names).difference(known)):
+        remedy = f"It is for {_OWNERS[name]!r}." if name in _OWNERS else suggestion(name, known)
+        raise OptionError(f"Method {estimator.__name__!r} has no option {name!r}. {remedy}")
 
 
 def check_key(key: Any) -> None:

@@ -18,7 +18,7 @@ from jaxsim.records import Inputs, Spec
 from jaxsim.search.model import Model
 from jaxsim.search.stationary import Optimum
 from jaxsim.smoothing.local import smooth
-from jaxsim.smoothing.spline import link_sums, solve_link
+from jaxsim.smoothing.spline import link_sums, locate, solve_link
 
 _LEAST_VARIANCE = 0.01  # Of the mean variance: no row may count as more than 100.
 
@@ -44,49 +44,56 @@ def needs_pilot(inputs: Inputs, spec: Spec) -> bool:
 
 def adjust(setup: Setup, x: Array, inputs: Inputs, spec: Spec, pilot: Optimum | None) -> Adjusted:
     """Apply the options that can be: all of them once there is a `pilot`."""
-    sample, model, scaling = setup.sample, setup.model, setup.prepared.scaling
-    weights, trim, family = inputs.weights, inputs.trim, inputs.family
-    factor, usable = None, jnp.ones((), bool)
+    sample, trim, factor = setup.sample, inputs.trim, None
     if trim is not None and trim.ndim == 0:
         trim = None if pilot is None else _sparsest(setup, x, pilot.direction, trim)
     if trim is not None:
         trim &= sample.weights > 0
-        factor = (~trim).astype(x.dtype)
-        factor *= effective(sample.weights * factor).sum() / (sample.weights @ factor)
-    if pilot is not None:
-        factor = jnp.ones_like(sample.y) if factor is None else factor
-        index = model.indexer.values(sample, pilot.direction)
-        kept, link = sample.weights * factor, pilot.link
-        if link is None:
-            sums = link_sums(model.basis, index, sample.y, kept)
-            link = solve_link(model.basis, sums, pilot.penalty).coef
-        f = model.spline(sample, pilot.direction, link)
-        if family.params_fn is not None:
-            params = family.params_fn(sample.y, model.mean(f), kept)
-            family = dataclasses.replace(family, params=params, params_fn=None)
-            model = model._replace(likelihood=Likelihood.of(family, scaling, sample.weights.sum()))
-        scores = (
-            sample.y - f
-            if model.likelihood is None
-            else model.likelihood.scoring(sample.y, f).score
-        )
-        if spec.method == "efficient_sls":
-            if spec.variance_fn is None:
-                variance = estimate_variance(x, index, scores, kept)
-            else:
-                variance = spec.variance_fn(scaling.y_centre + scaling.y_scale * f) + 0 * f
-            variance = jnp.where(sample.weights > 0, variance, 0)
-            # A function such as V(mean) = mean may dip below 0 where the pilot overshoots.
-            typical = jnp.average(variance, weights=kept)
-            usable = (typical > 0) & (typical < jnp.inf)
-            precision = 1 / jnp.maximum(variance / typical, _LEAST_VARIANCE)
-            weights = precision if weights is None else weights * precision
-            factor *= precision / jnp.average(precision, weights=kept)
-        if setup.cluster is not None:
-            factor /= _design_effect(index, sample.weights * factor * scores, setup.cluster)
-    if factor is not None:
+        kept = sample.weights * ~trim
+        factor = ~trim * (effective(kept).sum() / kept.sum())
         sample = sample._replace(weights=sample.weights * factor)
-    return Adjusted(sample, model, weights, factor, trim, family, usable)
+    usable = jnp.ones((), bool)
+    adjusted = Adjusted(sample, setup.model, inputs.weights, factor, trim, inputs.family, usable)
+    return adjusted if pilot is None else _after_pilot(adjusted, setup, x, spec, pilot)
+
+
+def _after_pilot(
+    adjusted: Adjusted, setup: Setup, x: Array, spec: Spec, pilot: Optimum
+) -> Adjusted:
+    sample, model, weights, emphasis, trim, family, usable = adjusted
+    (_, y, w), scaling, link = sample, setup.prepared.scaling, pilot.link
+    index, factor = model.indexer.values(setup.sample, pilot.direction), jnp.ones_like(y)
+    if link is None:
+        link = solve_link(model.basis, link_sums(model.basis, index, y, w), pilot.penalty).coef
+    f = locate(model.basis, index).evaluate(link)
+    if family.params_fn is not None:
+        params = family.params_fn(y, model.mean(f), w)
+        family = dataclasses.replace(family, params=params, params_fn=None)
+        model = model._replace(
+            likelihood=Likelihood.of(family, scaling, setup.sample.weights.sum())
+        )
+    scores = y - f if model.likelihood is None else model.likelihood.scoring(y, f).score
+    if spec.method == "efficient_sls":
+        if spec.variance_fn is None:
+            variance = estimate_variance(x, index, scores, w)
+        else:
+            variance = spec.variance_fn(scaling.y_centre + scaling.y_scale * f) + 0 * f
+        precision, usable = _precision(jnp.where(setup.sample.weights > 0, variance, 0), w)
+        weights = precision if weights is None else weights * precision
+        factor = precision / jnp.average(precision, weights=w)
+    if setup.cluster is not None:
+        factor /= _design_effect(index, w * factor * scores, setup.cluster)
+    emphasis = factor if emphasis is None else emphasis * factor
+    return Adjusted(
+        sample._replace(weights=w * factor), model, weights, emphasis, trim, family, usable
+    )
+
+
+def _precision(variance: Array, weights: Array) -> tuple[Array, Array]:
+    """Weights from variances, and whether those were usable."""
+    typical = jnp.average(variance, weights=weights)
+    # A function such as V(mean) = mean may dip below 0 where the pilot overshoots.
+    return 1 / jnp.maximum(variance / typical, _LEAST_VARIANCE), (typical > 0) & (typical < jnp.inf)
 
 
 def _sparsest(setup: Setup, x: Array, direction: Array, share: Array) -> Bool[Array, " n"]:
@@ -101,7 +108,9 @@ def _sparsest(setup: Setup, x: Array, direction: Array, share: Array) -> Bool[Ar
     trim = present & (density < cut * (1 - jnp.finfo(cut.dtype).eps ** 0.6))
     # A rare dummy's rows may all lie far out, and its coefficient would go with them.
     differs = (x != setup.prepared.scaling.median) & present[:, None]
-    is_lost = 2 * jnp.sum(differs & trim[:, None], axis=0) >= differs.sum(axis=0)
+    lowest, highest = (f(jnp.where(differs, x, jnp.nan), axis=0) for f in (jnp.nanmin, jnp.nanmax))
+    lost = jnp.sum(differs & trim[:, None], axis=0) / differs.sum(axis=0)
+    is_lost = lost >= jnp.where(lowest == highest, 0.5, 1)
     return trim & ~jnp.any(differs & is_lost, axis=1)
 
 

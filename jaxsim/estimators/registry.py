@@ -6,9 +6,10 @@ from typing import NamedTuple
 from jaxtyping import Array
 
 from jaxsim.estimators import m_estimators, sml
+from jaxsim.estimators.density_sandwich import density_influence
 from jaxsim.estimators.profiled import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
-from jaxsim.records import IndexFit, Influence
+from jaxsim.records import Errors, IndexFit, Influence
 
 
 class Method(NamedTuple):
@@ -17,7 +18,7 @@ class Method(NamedTuple):
     fit_fn: Callable[..., IndexFit]
     title: str
     refit_fn: Callable[..., IndexFit] = fit_mean  # Takes the fields of an `options.Call`.
-    influence_fn: Callable[[IndexFit, Array, Array, Array | None], Influence] = mean_influence
+    influence_fn: Callable[[IndexFit, Array, Array, Errors], Influence] = mean_influence
 
 
 METHODS = {
@@ -25,7 +26,5 @@ METHODS = {
     "efficient_sls": Method(m_estimators.efficient_sls, "efficient semiparametric least squares"),
     "klein_spady": Method(m_estimators.klein_spady, "Klein-Spady"),
     "m_estimate": Method(m_estimators.m_estimate, "pseudo-likelihood"),
-    "sml": Method(
-        sml.sml, "conditional-density likelihood", sml.fit_density, sml.density_influence
-    ),
+    "sml": Method(sml.sml, "conditional-density likelihood", sml.fit_density, density_influence),
 }

@@ -10,13 +10,14 @@ from jaxsim.arrays import standard_deviation
 from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.scaling import Sample
-from jaxsim.records import IndexFit, Influence
+from jaxsim.records import Errors, IndexFit, Influence
 from jaxsim.search.index import GeneralIndex
 from jaxsim.search.profile import Curvature, Profile, profile
 from jaxsim.smoothing.spline import Place, locate, solve_link
 
 # Noise in ĝ' overstates M, so the pilot link is smoothed more than the fit's.
 _PILOT_PENALTY = 2.5
+_MOST_LEVERAGE = 0.9
 
 
 class Linearised(NamedTuple):
@@ -27,6 +28,22 @@ class Linearised(NamedTuple):
     place: Place
     residual: Float[Array, " n"]
     leverage: Float[Array, " n"]  # On the link.
+
+    def dispersion(self, resumed: Resumed, leverage: Array) -> Array:
+        """Pearson's, weighted by information so that one surprising row does not decide it."""
+        w = self.working.weights
+        information = w / jnp.where(w > 0, resumed.sample.weights, 1)
+        return (information * w) @ self.residual**2 / (information @ unshrunk(leverage))
+
+
+def unshrunk(leverage: Array) -> Array:
+    """What is left of a row's error in its residual."""
+    return 1 - jnp.minimum(leverage, _MOST_LEVERAGE)
+
+
+def as_modelled(pulled: Array, weights: Array, dispersion: Array) -> Array:
+    """Give weighted residuals the size that the model expects of them."""
+    return jnp.copysign(jnp.sqrt(dispersion * weights + 1e-30), pulled) * (weights > 0)
 
 
 def linearise(fit: IndexFit, resumed: Resumed, penalty: Array) -> Linearised:
@@ -41,31 +58,22 @@ def linearise(fit: IndexFit, resumed: Resumed, penalty: Array) -> Linearised:
     return Linearised(working, at, place, working.y - place.evaluate(at.link.coef), leverage)
 
 
-def mean_influence(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Influence:
+def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influence:
     """ψ_i = M⁻¹·q_i·e_i, for least squares or a family.
 
     With D_i = ĝ'(u_i)·x_i along the free directions and S the link's smoother, q = w·(D - SD)
     allows for estimating g, which centres x on the index; M = Σ q_i·D_i'; and e_i is the
     residual with row i left out of both g and θ.
     """
-    sample, population, model, direction = resumed = resume(fit, x, y)
+    sample, _, model, direction = resumed = resume(fit, x, y)
     penalty = _PILOT_PENALTY * fit.solution.penalty
-    (_, _, w), at, place, residual, leverage = linearise(fit, resumed, penalty)
+    (_, _, w), at, place, residual, leverage = line = linearise(fit, resumed, penalty)
     root, identified = free_root(at.curvature, fit, resumed)
     slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
     scores = (slopes + place.evaluate(at.link_shift)) @ root.T
-    pull = w * jnp.sum(scores**2, axis=1)
-    kept = jnp.maximum(1 - leverage - pull, 0.1)
-
-    # Weighted by information, so that one surprising row does not decide the dispersion.
-    information = w / jnp.where(w > 0, sample.weights, 1)
-    dispersion = (information * w) @ residual**2 / (information @ kept)
-    # A row that decides a coefficient nearly alone, as in a rare level, hides its own error.
-    variance = jnp.sum((w * residual) ** 2 / jnp.where(w > 0, population, 1)) / w.sum()
-    least = pull * jnp.sqrt(variance * w * population + 1e-30)
-    pulled = jnp.copysign(jnp.maximum(w * jnp.abs(residual) / kept, least), residual)
-    equation = Equation(scores, w, pulled, dispersion, root, root @ at.descent, identified)
-    return equation.influence(fit, resumed, cluster)
+    dispersion = line.dispersion(resumed, leverage + w * jnp.sum(scores**2, axis=1))
+    equation = Equation(scores, w, w * residual, leverage, dispersion, root, identified)
+    return equation.influence(fit, resumed, errors)
 
 
 class Equation(NamedTuple):
@@ -74,14 +82,22 @@ class Equation(NamedTuple):
     scores: Float[Array, "n p"]  # q.
     weights: Float[Array, " n"]
     pulled: Float[Array, " n"]  # w·e.
+    leverage: Float[Array, " n"]  # On the functions that are estimated beside θ.
     dispersion: Float[Array, ""]
     root: Float[Array, "p p"]  # Row vectors in these coordinates, times this, are directions.
-    imbalance: Float[Array, " p"]  # The equation's value at the estimate.
     identified: Array
 
-    def influence(self, fit: IndexFit, resumed: Resumed, cluster: Array | None) -> Influence:
+    def influence(self, fit: IndexFit, resumed: Resumed, errors: Errors) -> Influence:
         """Solve it for each row, and report in the standard chart."""
-        rows = sums = self.scores * self.pulled[:, None]
+        w, population, cluster = self.weights, resumed.population, errors.cluster
+        pull = w * jnp.sum(self.scores**2, axis=1)
+        # A row that decides a coefficient nearly alone, as in a rare level, hides its own error.
+        variance = jnp.sum(self.pulled**2 / jnp.where(w > 0, population, 1)) / w.sum()
+        least = pull * jnp.sqrt(variance * w * population + 1e-30)
+        size = jnp.maximum(jnp.abs(self.pulled) / unshrunk(self.leverage + pull), least)
+        pulled = jnp.copysign(size, self.pulled)
+        pulled = as_modelled(pulled, w, self.dispersion) if errors.is_model else pulled
+        rows = sums = self.scores * pulled[:, None]
         if cluster is not None:
             # A row's residual has also been shrunk by the pull of the rest of its cluster.
             sums = cluster_sums(rows, cluster)
@@ -91,10 +107,9 @@ class Equation(NamedTuple):
         mapping = self.root @ jacobian.T
         if not fit.spec.refine:
             # The criterion's minimiser scatters about this root, which adds to its variance.
-            distance = self.imbalance @ self.imbalance / jnp.sum(sums**2)
+            distance = jnp.sum((self.pulled @ self.scores) ** 2) / jnp.sum(sums**2)
             mapping *= jnp.sqrt(1 + jnp.nan_to_num(distance, posinf=0))
-        model = self.dispersion * mapping.T @ mapping
-        return Influence(coef, rows @ mapping, model, self.identified)
+        return Influence(coef, rows @ mapping, self.identified)
 
 
 def free_root(curvature: Curvature, fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:

@@ -17,11 +17,10 @@ from jaxsim.estimators.options import configure, takes_options
 from jaxsim.estimators.pilot import adjust, needs_pilot
 from jaxsim.estimators.problem import KernelProblem
 from jaxsim.estimators.report import Smoothing, report
-from jaxsim.estimators.sandwich import Equation, free_root
-from jaxsim.estimators.setup import Setup, resume, set_up
+from jaxsim.estimators.setup import Setup, set_up
 from jaxsim.linear.scaling import tame_response
 from jaxsim.loops import select
-from jaxsim.records import IndexFit, Influence, Inputs, Spec
+from jaxsim.records import IndexFit, Inputs, Spec
 from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.density_score import curvature, density_score, solve_score
 from jaxsim.search.finish import Found, finish
@@ -96,29 +95,6 @@ def fit_density(
     (bandwidth, response_bandwidth), criterion = problem.evaluate(direction, bandwidths)
     smoothing = Smoothing(bandwidth, criterion, jnp.where(is_discrete, 0, response_bandwidth))
     return report(setup, adjusted, found, smoothing, inputs, spec)
-
-
-def density_influence(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Influence:
-    """ψ_i = M⁻¹·w_i·a_i·(x_i - Ê[x | u_i]), with M the slope of the score equation."""
-    sample, population, model, direction = resumed = resume(fit, x, y)
-    tame = tame_response(y, fit.weights, population, fit.solution.scaling)[0]
-    score, w = density_score(sample._replace(y=tame), model, direction), sample.weights
-    # The slope row by row assumes less, but in a small sample it may not be positive.
-    ratio = jnp.clip(w @ score.slope / (w @ score.information), 0.2, 1)
-    weights = w * score.information * ratio
-    root, identified = free_root(
-        curvature(score, weights, model.indexer.normal(direction)), fit, resumed
-    )
-    scores = score.centred @ root.T
-    pull = weights * jnp.sum(scores**2, axis=1)
-    size = w * jnp.abs(score.value) / jnp.maximum(1 - score.leverage - pull, 0.1)
-    pulled = jnp.copysign(jnp.maximum(size, pull * jnp.sqrt(weights * w + 1e-30)), score.value)
-    dispersion, imbalance = (
-        (w * score.value) @ (w * score.value) / weights.sum(),
-        (w * score.value) @ scores,
-    )
-    equation = Equation(scores, weights, pulled, dispersion, root, imbalance, identified)
-    return equation.influence(fit, resumed, cluster)
 
 
 def _least_squares(setup: Setup, weights: Array | None, key: Array | None, spec: Spec) -> Found:

@@ -41,7 +41,7 @@ def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analy
     return Analysis(
         fit,
         fit.flat_coef,
-        uncertainty(fit, x, y, *errors, fit.spec.chart),
+        uncertainty(fit, x, y, errors, fit.spec.chart),
         linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
     )
 

@@ -32,7 +32,7 @@ def changes(design: Design) -> Iterator[Change]:
             designs = (_with(design, name, pd.Categorical.from_codes(c, levels)) for c in codes)
             baseline = next(designs)
             for level, x in zip(levels[1:], designs, strict=True):
-                yield Change(f"{name}[T.{level}]", f"from {levels[0]}", x, baseline, ones)
+                yield Change(f"{name}[{level}]", f"from {levels[0]}", x, baseline, ones)
             continue
         values = column.to_numpy()
         least, most = values.min(), values.max()
@@ -71,15 +71,18 @@ def _is_smooth(design: Design, name: str) -> bool:
     """Whether no term jumps, as I(x > 3) does, or is infinitely steep, as sqrt(x) is at 0."""
     if _is_plain(design, name):
         return True
-    values, rows = (
-        design.frame[name].to_numpy(),
-        slice(None, None, 1 + len(design.y) // _CHECKED_ROWS),
-    )
-    slopes = []
+    values, n = design.frame[name].to_numpy(), len(design.y)
+    rows, slopes = slice(None, None, 1 + n // _CHECKED_ROWS), []
     for high, low in (_nearby(values, scale) for scale in (1, 0.25)):
         rise = _with(design, name, high, rows) - _with(design, name, low, rows)
         slopes.append(rise / (high - low)[rows, None])
-    mirrored = np.clip(values.min() + values.max() - values, values.min(), values.max())
-    depends = (_with(design, name, mirrored, rows) != design.x[rows]).any(axis=0)
-    size, disagreement = np.abs(slopes[0]).sum(0), np.abs(slopes[0] - slopes[1]).sum(0)
-    return bool(np.all(~depends | ((size > 0) & (disagreement <= 0.02 * size))))
+    if np.any(np.abs(slopes[0] - slopes[1]).sum(0) > 0.02 * np.abs(slopes[0]).sum(0)):
+        return False
+    # Walk a few rows along the variable's range: at a jump, one small step outdoes those near it.
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, 33), method="nearest"))
+    path = np.linspace(edges[:-1], edges[1:], 65).T
+    walkers = design.frame.iloc[np.linspace(0, n - 1, 8).astype(int).repeat(path.size)]
+    x = design.covariates(walkers.assign(**{name: np.tile(path.ravel(), 8)}))
+    steps = np.abs(np.diff(x[:, design.columns_of[name]].reshape(8, *path.shape, -1), axis=2))
+    rounding = 1e-9 * steps.sum(axis=(1, 2))[:, None]
+    return not np.any(steps.max(axis=2) > 0.4 * steps.sum(axis=2) + rounding)

@@ -11,7 +11,8 @@ import platformdirs
 import typer
 from typer import Argument, Option
 
-from jaxsim.frontend.errors import FitWarning, OptionError, printable
+from jaxsim.frontend.errors import FitWarning
+from jaxsim.text import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -56,7 +57,9 @@ def fit(
     wald: Annotated[
         list[str] | None, Option(help="Test a term or variable, or such as 'a = 2*b'. Repeatable.")
     ] = None,
-    bootstrap: Annotated[int | None, Option(help="Add a bootstrap of so many draws.")] = None,
+    bootstrap: Annotated[
+        int | None, Option(min=2, max=100_000, help="Add a bootstrap of so many draws.")
+    ] = None,
     bootstrap_kind: Annotated[str | None, Option(help="pairs, cluster or wild.")] = None,
     chart: Annotated[
         str, Option(help="Scale of coefficients: standard, sphere or first.")
@@ -88,6 +91,7 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
+    from jaxsim.estimators.options import OptionError
     from jaxsim.frontend import extras
     from jaxsim.frontend.cache import analyse_once
     from jaxsim.frontend.files import read_table

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from jaxsim.frontend.errors import DataError, suggestion
+from jaxsim.frontend.errors import DataError
+from jaxsim.text import suggestion
 
 # Missing wherever they stand in a file; the rest could be labels, so only among numbers.
 MISSING_ANYWHERE = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>")

@@ -10,9 +10,10 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from jaxsim.arrays import MAX_COVARIATES
 from jaxsim.frontend import columns
-from jaxsim.frontend.errors import DataError, listing
+from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.formula import FUNCTIONS, parse
 from jaxsim.frontend.per_row import DTYPES, read_option
+from jaxsim.text import listing
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,10 @@ from jaxsim.families import Family
 from jaxsim.frontend.analysis import Analysis
 from jaxsim.frontend.columns import where
 from jaxsim.frontend.design import Design
-from jaxsim.frontend.errors import DataError, listing
+from jaxsim.frontend.errors import DataError
 from jaxsim.records import IndexFit
 from jaxsim.status import Status
+from jaxsim.text import listing
 
 _DISCRETE = 10  # Distinct values, at most.
 _FEW_CLUSTERS = 15
@@ -104,6 +105,18 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             f"With only {fit.cluster.max() + 1} clusters, the clustered standard errors are "
             "themselves very uncertain."
         )
+    if fit.family.is_bounded and (decisive := _decisive(design, fit.family)):
+        found.append(
+            f"At one value of {listing(decisive)} the response is always at its bound, so the data "
+            "put no limit on that coefficient, and its standard error and effect's are too small. "
+            "Merge the level, or drop its rows."
+        )
+    if fit.response_bandwidth and _is_lopsided(design.y):
+        found.append(
+            "The response is very skewed, or has many rows at one value. The coefficients hold, "
+            "but one bandwidth cannot suit all of its density, so the criterion, densities and "
+            "quantiles are rough. Fit its logarithm, or the tied rows separately."
+        )
     if fit.outliers:
         wild = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
         found.append(
@@ -112,6 +125,25 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             "or transform the column, say by a logarithm."
         )
     return found
+
+
+def _decisive(design: Design, family: Family) -> list[str]:
+    """The two-valued columns with a value at which every response is on the same bound."""
+    names = []
+    for name, column in zip(design.names, design.x.T, strict=True):
+        is_first = column == column[0]
+        if np.all(is_first | (column == column[is_first.argmin()])):
+            parts = [design.y[rows] for rows in (is_first, ~is_first) if rows.any()]
+            names += [name] * any(
+                np.all(y == b) for y in parts for b in (family.lower, family.upper)
+            )
+    return names
+
+
+def _is_lopsided(y: np.ndarray) -> bool:
+    low, middle, high = np.quantile(y, [0.05, 0.5, 0.95])
+    is_skewed = max(high - middle, middle - low) > 4 * min(high - middle, middle - low)
+    return bool(is_skewed or np.unique(y, return_counts=True)[1].max() > 0.25 * len(y))
 
 
 def _is_discrete(column: np.ndarray) -> bool:

@@ -1,34 +1,9 @@
-"""The front door's error and warning, and how they quote users' text."""
-
-import difflib
-from collections.abc import Iterable
+"""The front door's error and warning."""
 
 
 class DataError(ValueError):
     """The data, file or formula cannot be fitted; the message gives the cause and remedy."""
 
 
-class OptionError(TypeError):
-    """An option is unknown, or is not for this method."""
-
-
 class FitWarning(UserWarning):
     """The fit returned numbers that need care."""
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that users' text cannot command a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def listing(items: Iterable[object], most: int = 12) -> str:
-    """Quote the first few items."""
-    quoted = [repr(str(item)) for item in items]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
-
-
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, or else all of them."""
-    choices = list(choices)
-    nearest = difflib.get_close_matches(name, choices, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"There are: {listing(choices)}."

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jaxsim.frontend.errors import printable
 from jaxsim.frontend.results import Results, without_nan
 from jaxsim.frontend.summary import table
+from jaxsim.text import printable
 
 _BAND_STEP = 10  # The text shows every so many points of the curve.
 

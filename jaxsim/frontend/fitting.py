@@ -1,6 +1,5 @@
 """`jaxsim.fit`: a formula and a data frame in, results out."""
 
-import inspect
 import warnings
 from typing import Any
 
@@ -10,15 +9,16 @@ import pandas as pd
 
 from jaxsim import families
 from jaxsim.arrays import check_choice, check_positive
-from jaxsim.estimators.options import as_trim
+from jaxsim.estimators.options import as_trim, check_options
 from jaxsim.estimators.registry import METHODS
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Settings, analyse, as_key, pad
 from jaxsim.frontend.design import Design, build_design
-from jaxsim.frontend.errors import DataError, FitWarning, OptionError, listing, suggestion
+from jaxsim.frontend.errors import DataError, FitWarning
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
 from jaxsim.status import Status
+from jaxsim.text import listing
 
 _TRACED = ("start", "relative_bandwidth", "key", "trim")
 
@@ -75,7 +75,8 @@ def fit_with(
 ) -> Results:
     """`fit`, through the given stand-in for `analyse`, and without issuing warnings."""
     method = "m_estimate" if method is None and options.get("family") is not None else method
-    _check_options("sls" if method is None else method, options)
+    check_choice("method", method or "sls", METHODS)
+    check_options(METHODS[method or "sls"].fit_fn, options)
     options = {name: value for name, value in options.items() if value is not None}
     per_row = {name: options.pop(name, None) for name in ("weights", "cluster")}
     if isinstance(options.get("trim"), str) or np.ndim(options.get("trim", 0)):
@@ -90,7 +91,7 @@ def fit_with(
     family = families.as_family(
         "bernoulli" if method == "klein_spady" else options.get("family", "gaussian")
     )
-    if family is families.bernoulli:
+    if is_chosen or (family is families.bernoulli and not family.accepts(design.y).all()):
         design = design.as_binary()
     diagnosis.check_response(design, family)
     if "index_fn" not in options:
@@ -103,18 +104,6 @@ def fit_with(
     diagnosis.check_status(design, Status(int(analysis.fit.status)))
     concerns = diagnosis.concerns(design, analysis)
     return Results(formula, design, analysis, concerns, covariance, is_chosen)
-
-
-def _check_options(method: str, options: dict[str, Any]) -> None:
-    def known(method: str) -> list[str]:
-        parameters = inspect.signature(METHODS[method].fit_fn).parameters.values()
-        return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-
-    check_choice("method", method, METHODS)
-    for name in sorted(options.keys() - known(method)):
-        owners = [other for other in METHODS if name in known(other)]
-        remedy = f"It is for {listing(owners)}." if owners else suggestion(name, known(method))
-        raise OptionError(f"Method {method!r} has no option {name!r}. {remedy}")
 
 
 def _take_arrays(options: dict[str, Any], design: Design) -> dict[str, Any]:

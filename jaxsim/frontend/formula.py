@@ -11,7 +11,8 @@ from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
-from jaxsim.frontend.errors import DataError, suggestion
+from jaxsim.frontend.errors import DataError
+from jaxsim.text import suggestion
 
 FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}  # On top of formulaic's own.
 

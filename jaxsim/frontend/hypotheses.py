@@ -1,12 +1,17 @@
 """From a hypothesis in words to the matrix of a Wald test."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
-from jaxsim.frontend.errors import DataError, listing, suggestion
+from jaxsim.frontend.errors import DataError
+from jaxsim.text import listing, suggestion
+
+_CLAUSE = re.compile(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]|[^,])+")  # Between commas.
+_SIGNED = re.compile(r"=\s*-")  # formulaic cannot read a sign straight after "=".
 
 
 def restrictions(
@@ -15,14 +20,18 @@ def restrictions(
     """R and r of Rθ = r. A bare coefficient, term or variable means that all of it is 0."""
     groups = {name: [k] for k, name in enumerate(names)} | columns_of
     rows = []
-    for text in [hypothesis] if isinstance(hypothesis, str) else hypothesis:
-        if text.strip() in groups:
-            rows += list(np.eye(len(names), len(names) + 1)[groups[text.strip()]])
+    squeezed = {name.replace(" ", ""): columns for name, columns in groups.items()}
+    whole = hypothesis if isinstance(hypothesis, str) else ",".join(hypothesis)
+    for text in map(str.strip, _CLAUSE.findall(whole)):
+        if columns := groups.get(text) or squeezed.get(text.replace(" ", "").strip("`")):
+            rows += list(np.eye(len(names), len(names) + 1)[columns])
         elif "=" not in text:
             raise DataError(f"There is no coefficient or term {text!r}. {suggestion(text, groups)}")
         else:
             try:
-                parsed = LinearConstraints.from_spec(text, variable_names=names)
+                parsed = LinearConstraints.from_spec(
+                    _SIGNED.sub("= 0 -", text), variable_names=names
+                )
             except (FormulaicError, KeyError, RuntimeError, SyntaxError) as error:
                 raise DataError(
                     f"The hypothesis {text!r} cannot be read. Write linear equations such as "

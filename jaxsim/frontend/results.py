@@ -12,21 +12,22 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.frontend.analysis import Analysis, as_key, pad
-from jaxsim.frontend.changes import changes
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.diagnosis import coefficient_names
-from jaxsim.frontend.errors import DataError, FitWarning, listing
+from jaxsim.frontend.effects import effects_table
+from jaxsim.frontend.errors import DataError, FitWarning
 from jaxsim.frontend.hypotheses import restrictions
 from jaxsim.frontend.resampling import BootstrapResults, run_draws
 from jaxsim.frontend.summary import render
-from jaxsim.inference import effects, prediction
+from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
-from jaxsim.inference.distributions import check_level, critical_value, two_sided
-from jaxsim.inference.link import fit_link
+from jaxsim.inference.covariance import choose_errors
+from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.resampling import check_draws, refit_draws
 from jaxsim.inference.wald import wald_test
 from jaxsim.records import Test
 from jaxsim.status import Status
+from jaxsim.text import listing
 
 
 class Results:
@@ -95,6 +96,14 @@ class Results:
         """
         return self._at_rows(prediction.predict, data, [self._design.response]).iloc[:, 0]
 
+    def predict_index(self, data: Any = None) -> pd.Series:
+        """Like `predict`, the index itself, on the axis of `link_bands`."""
+
+        def index(fit: Any, x: Any, y: Any, at: Any) -> Any:
+            return at @ fit.coef if self.params is None else fit.centred_index(at)
+
+        return self._at_rows(index, data, ["index"]).iloc[:, 0]
+
     def conditional_density(self, values: Any, data: Any = None) -> pd.DataFrame:
         """Like `predict`, an `sml` fit's density at these values of the response, one a column."""
         values = np.atleast_1d(values)
@@ -111,21 +120,9 @@ class Results:
         A factor's levels are compared with its first, and a two-valued number's values with each
         other; otherwise it is the slope.
         """
-        critical, found, described = self._critical_value(level), [], {}
-        cluster = None if self._freedom is None else self._fit.cluster
-        link = self._call(fit_link, cluster)
+        errors = choose_errors(self._fit, self.covariance_kind, None)
         with jax.enable_x64(True):
-            for name, description, *arrays in changes(self._design):
-                found.append(jax.device_get(effects.effect(link, *map(pad, arrays))))
-                described[name] = description
-            stacked = jax.tree.map(lambda *parts: np.stack(parts), *found)
-            record = jax.device_get(effects.gather(stacked, cluster))
-            value, error = record.value, record.std_errors
-            p_values = np.array(jax.jit(two_sided)(value / error, self._freedom))
-        columns = {"effect": value, "std_error": error, "z": value / error, "p": p_values}
-        columns |= {"lower": value - critical * error, "upper": value + critical * error}
-        columns |= {"extrapolated": record.extrapolated, "change": list(described.values())}
-        table = pd.DataFrame(columns, list(described))
+            table = effects_table(self._fit, self._design, errors, self._critical_value(level))
         if len(undefined := table.index[table.effect.isna()]):
             _warn(
                 f"{listing(undefined)} has no slope, because a term built from it jumps or is "
@@ -136,7 +133,9 @@ class Results:
 
     def link_bands(self, at: Any = None, level: float = 0.95, key: Any = None) -> pd.DataFrame:
         """The link and its confidence bands, by value of the index; see `jaxsim.link_bands`."""
-        bands = self._call(link_bands, at=at, level=level, key=as_key(key))
+        bands = self._call(
+            link_bands, at=at, level=level, kind=self.covariance_kind, key=as_key(key)
+        )
         columns = dataclasses.asdict(jax.device_get(bands))
         return pd.DataFrame(columns).set_index("index").rename(columns={"std_errors": "std_error"})
 
@@ -174,11 +173,15 @@ class Results:
         """
         check_draws(draws)
         design, key = self._design, as_key(key)
+        kind = kind or ("cluster" if self.covariance_kind == "clustered" else "pairs")
         with jax.enable_x64(True):
             fit, x, y = jax.device_put((self._fit, pad(design.x), pad(design.y)))
             refit_fn = partial(refit_draws, fit, x, y, kind=kind, cluster=None, key=key)
             record = run_draws(refit_fn, int(draws), design.x.size, progress)
-            results = BootstrapResults(record, self.coef.index)
+            coef: Any = np.where(self.std_errors.isna(), np.nan, record.coef)  # Not identified.
+            results = BootstrapResults(dataclasses.replace(record, coef=coef), self.coef.index)
+        if unfinished := int(np.sum(results.status == Status.NOT_CONVERGED)):
+            _warn(f"{unfinished} of {draws} refits did not converge. Raise `max_steps`.", 3)
         if results.failures:
             cause = Status(int(results.status.max())).name
             _warn(
@@ -235,7 +238,7 @@ class Results:
             fitted = np.asarray(self._call(function, at=pad(at)))[: len(at)]
             values[complete] = fitted.reshape(len(at), -1)
             with jax.enable_x64(True):
-                seen, index = (np.asarray(self._fit.index(x)) for x in (design.x, at))
+                seen, index = (np.asarray(self._fit.centred_index(x)) for x in (design.x, at))
             slack = 1e-6 * self.bandwidth
             if outside := int(np.sum((index < seen.min() - slack) | (index > seen.max() + slack))):
                 _warn(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
 from jaxsim.frontend.design import Design
-from jaxsim.frontend.errors import printable
+from jaxsim.text import printable
 
 if TYPE_CHECKING:
     from jaxsim.frontend.results import Results
@@ -88,6 +88,7 @@ def _criteria(results: "Results") -> dict[str, str]:
     bounds = math.isfinite(family.lower) + math.isfinite(family.upper)
     rival = "normal linear" if is_density else ("linear", "log-linear", "logit")[bounds]
     text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)
+    text += ", with the estimated weights" * (results.spec.method == "efficient_sls")
     if math.isfinite(results.linear_criterion):
         text += f" ({rival} model{', leaving out rows' * bool(results.clusters)}: "
         text += f"{results.linear_criterion:.4g})"

@@ -9,13 +9,13 @@ from jaxtyping import Array, ArrayLike
 
 from jaxsim.arrays import as_float, as_vector, full_precision
 from jaxsim.estimators.options import check_key
-from jaxsim.inference.covariance import Errors, outer_sum
+from jaxsim.inference.covariance import choose_errors, outer_sum
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.link import FittedLink, fit_link
-from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.inference.sample import fitted_sample
 from jaxsim.linear.subsample import subsample
 from jaxsim.loops import sum_blocks
-from jaxsim.records import Bands, IndexFit
+from jaxsim.records import Bands, Errors, IndexFit
 from jaxsim.search.index import GeneralIndex
 from jaxsim.smoothing.spline import Place
 
@@ -30,6 +30,7 @@ def link_bands(
     *,
     at: ArrayLike | None = None,
     level: float = 0.95,
+    kind: str | None = None,
     cluster: ArrayLike | None = None,
     key: Array | None = None,
 ) -> Bands:
@@ -42,14 +43,14 @@ def link_bands(
         at: Values of the index x @ coef, of shape (m,). By default 101 between its 5% and
             95% quantiles. Outside the range that was fitted the result is NaN.
         level: The coverage.
-        cluster: Labels of shape (n,), in place of the fit's own.
+        kind, cluster: As for `covariance`.
         key: A JAX random key, for the simultaneous band's critical value.
     """
     check_level(level)
     check_key(key)
     x, y = fitted_sample(fit, x, y)
     at = None if at is None else as_vector("at", jnp.atleast_1d(as_float("at", at)))
-    return _bands(fit, x, y, at, fitted_clusters(fit, cluster), key, float(level))
+    return _bands(fit, x, y, at, choose_errors(fit, kind, cluster), key, float(level))
 
 
 @partial(jax.jit, static_argnums=6)
@@ -59,11 +60,11 @@ def _bands(
     x: Array,
     y: Array,
     at: Array | None,
-    cluster: Array | None,
+    errors: Errors,
     key: Array | None,
     level: float,
 ) -> Bands:
-    link = fit_link(fit, x, y, cluster, fit.spec.chart)
+    link = fit_link(fit, x, y, errors, fit.spec.chart)
     sample, population, model, direction = link.resumed
     index = jnp.where(population > 0, model.indexer.values(sample, direction), jnp.nan)
     if isinstance(model.indexer, GeneralIndex):
@@ -79,7 +80,7 @@ def _bands(
     inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
     place = link.locate(jnp.where(inside, points, 0))
 
-    covariance, freedom = _covariance(link, cluster), Errors(cluster, False).freedom
+    covariance, freedom = _covariance(link, errors.cluster), errors.freedom
     # One biased stretch is enough to break a simultaneous band, so that allows for bias too.
     bias = model.basis.bends @ link.inverse
     values, vectors = jnp.linalg.eigh(covariance + link.dispersion * link.penalty * bias.T @ bias)
@@ -92,7 +93,7 @@ def _bands(
     pointwise = critical_value(level, freedom) * error
     whole = _largest(standardised, level, freedom, key) * jnp.maximum(total, error)
     f, whole = jnp.where(inside, place.evaluate(link.coef), jnp.nan), jnp.maximum(whole, pointwise)
-    value, std_errors = jax.jvp(link.mean, (f,), (error,))
+    value, std_errors = jax.jvp(link.mean, (f,), (error + 0 * f,))
     return Bands(
         index=at,
         value=value,

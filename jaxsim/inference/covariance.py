@@ -13,21 +13,9 @@ from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import IndexFit
+from jaxsim.records import Errors, IndexFit
 
 KINDS = ("robust", "clustered", "model")
-
-
-class Errors(NamedTuple):
-    """A checked choice of covariance: clustered if there are clusters, else robust or model."""
-
-    cluster: Array | None
-    is_model: bool
-
-    @property
-    def freedom(self) -> Array | None:
-        """The degrees of freedom of a clustered variance."""
-        return None if self.cluster is None else self.cluster.max().astype(float)
 
 
 class Uncertainty(NamedTuple):
@@ -69,7 +57,7 @@ def covariance(
         cluster: Labels of shape (n,), in place of the fit's own.
     """
     errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y)
-    return uncertainty(fit, *sample, *errors, _chart(fit, chart)).covariance
+    return uncertainty(fit, *sample, errors, _chart(fit, chart)).covariance
 
 
 def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) -> Errors:
@@ -83,16 +71,15 @@ def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) ->
     labels = fitted_clusters(fit, cluster)
     if kind == "clustered" and labels is None:
         raise ValueError("A clustered covariance needs `cluster`, here or in the fit.")
-    return Errors(labels, False)
+    return Errors(labels)
 
 
-@partial(jax.jit, static_argnums=(4, 5))
+@partial(jax.jit, static_argnums=4)
 @full_precision
 def uncertainty(
-    fit: IndexFit, x: Array, y: Array, cluster: Array | None, is_model: bool, chart: str | None
+    fit: IndexFit, x: Array, y: Array, errors: Errors, chart: str | None
 ) -> Uncertainty:
     """`covariance` and the z statistics, from one pass."""
-    errors = Errors(cluster, is_model)
     coef, standard, identified = standard_covariance(fit, x, y, errors)
     jacobian = from_standard(coef, chart)
     charted = jacobian @ standard @ jacobian.T
@@ -106,8 +93,8 @@ def standard_covariance(
     fit: IndexFit, x: Array, y: Array, errors: Errors
 ) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
-    coef, rows, model, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors.cluster)
-    return coef, model if errors.is_model else outer_sum(rows, errors.cluster), identified
+    coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+    return coef, outer_sum(rows, errors.cluster), identified
 
 
 def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, "k k"]:
@@ -130,7 +117,7 @@ def from_standard(coef: Array, chart: str | None) -> Array:
 @partial(jax.jit, static_argnums=3)
 @full_precision
 def _influence(fit: IndexFit, x: Array, y: Array, chart: str | None) -> Array:
-    coef, rows, _, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, fit.cluster)
+    coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, Errors(fit.cluster))
     return jnp.where(identified, rows @ from_standard(coef, chart).T, jnp.nan)
 
 

@@ -11,11 +11,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import check_choice, fill_absent, full_precision, standard_deviation
-from jaxsim.inference.covariance import outer_sum
+from jaxsim.inference.covariance import choose_errors, outer_sum
 from jaxsim.inference.link import FittedLink, fit_link
-from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.inference.sample import fitted_sample
 from jaxsim.loops import sum_blocks
-from jaxsim.records import Effects, IndexFit
+from jaxsim.records import Effects, Errors, IndexFit
 from jaxsim.smoothing.spline import column_sums
 
 
@@ -26,6 +26,7 @@ def marginal_effects(
     *,
     contrasts: bool = True,
     factors: Sequence[Sequence[int]] = (),
+    kind: str | None = None,
     cluster: ArrayLike | None = None,
 ) -> Effects:
     """The change in E[y | x] for one unit of each column, averaged over the rows.
@@ -35,7 +36,7 @@ def marginal_effects(
         contrasts: For a column with two values, compare those instead of taking a derivative.
         factors: Groups of column numbers that are one factor's dummies, as [[2, 3]]. Each is
             compared with the baseline, where all of its group are 0.
-        cluster: Labels of shape (n,), in place of the fit's own.
+        kind, cluster: As for `covariance`.
     """
     check_choice("contrasts", contrasts, (True, False))
     x, y = fitted_sample(fit, x, y)
@@ -47,7 +48,7 @@ def marginal_effects(
                 f"such as [[2, 3]], but is {factors!r}."
             )
         groups[list(group)] = number
-    return _column_effects(fit, x, y, fitted_clusters(fit, cluster), groups, bool(contrasts))
+    return _column_effects(fit, x, y, choose_errors(fit, kind, cluster), groups, bool(contrasts))
 
 
 class Effect(NamedTuple):
@@ -89,9 +90,9 @@ def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
 
 @jax.jit
 @full_precision
-def gather(effects: Effect, cluster: Array | None) -> Effects:
+def gather(effects: Effect, errors: Errors) -> Effects:
     """The record for a stack of effects."""
-    covariance = outer_sum(effects.rows.T, cluster)
+    covariance = outer_sum(effects.rows.T, errors.cluster)
     return Effects(
         value=effects.value,
         std_errors=jnp.sqrt(jnp.diag(covariance)),
@@ -107,9 +108,9 @@ def derivative_step(dtype: np.dtype) -> float:
 
 @partial(jax.jit, static_argnums=5)
 def _column_effects(
-    fit: IndexFit, x: Array, y: Array, cluster: Array | None, groups: Array, contrasts: bool
+    fit: IndexFit, x: Array, y: Array, errors: Errors, groups: Array, contrasts: bool
 ) -> Effects:
-    link, x = fit_link(fit, x, y, cluster), fill_absent(x, fit.weights)
+    link, x = fit_link(fit, x, y, errors), fill_absent(x, fit.weights)
 
     def one(k: Array) -> Effect:
         column = x[:, k]
@@ -124,4 +125,4 @@ def _column_effects(
         changed = (jnp.where(is_own, value[:, None], rest) for value in (high, low))
         return effect(link, *changed, high - low)
 
-    return gather(lax.map(one, jnp.arange(x.shape[1])), cluster)
+    return gather(lax.map(one, jnp.arange(x.shape[1])), errors)

@@ -10,10 +10,10 @@ from jaxtyping import Array, Float
 
 from jaxsim.arrays import full_precision
 from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.sandwich import linearise
+from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.inference.covariance import from_standard
-from jaxsim.records import IndexFit, Scaling
+from jaxsim.records import Errors, IndexFit, Scaling
 from jaxsim.search.index import GeneralIndex
 from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
 
@@ -57,7 +57,7 @@ class FittedLink(NamedTuple):
 @partial(jax.jit, static_argnums=4)
 @full_precision
 def fit_link(
-    fit: IndexFit, x: Array, y: Array, cluster: Array | None, chart: str | None = "standard"
+    fit: IndexFit, x: Array, y: Array, errors: Errors, chart: str | None = "standard"
 ) -> FittedLink:
     """Refit the link with less smoothing, to leave less bias.
 
@@ -68,9 +68,11 @@ def fit_link(
     count = resumed.sample.weights.sum()
     ceiling = equivalent_penalty(resumed.model.basis, _WIDEST * count**-0.2, count)
     penalty = jnp.minimum(_PENALTY * fit.solution.penalty, ceiling)
-    working, at, place, residual, leverage = linearise(fit, resumed, penalty)
-    pulled = working.weights * residual / jnp.maximum(1 - leverage, 0.1)
-    coef, rows, _, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, cluster)
+    working, at, place, residual, leverage = line = linearise(fit, resumed, penalty)
+    pulled = working.weights * residual / unshrunk(leverage)
+    if errors.is_model:
+        pulled = as_modelled(pulled, working.weights, line.dispersion(resumed, leverage))
+    coef, rows, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
     if isinstance(resumed.model.indexer, GeneralIndex):
         turns = rows / resumed.model.indexer.pace
     else:
@@ -82,8 +84,10 @@ def fit_link(
     inverse = at.link.root.T @ at.link.root
     weights = resumed.sample.weights
     dispersion = jnp.sum(pulled**2 / jnp.where(weights > 0, weights, 1)) / working.weights.sum()
+    # The link is unknown where rows were trimmed, so they are no part of what is described.
+    counted = resumed.population if fit.trim is None else resumed.population * ~fit.trim
     return FittedLink(
-        resumed,
+        resumed._replace(population=counted),
         scaling,
         at.link.coef,
         penalty,

@@ -44,7 +44,9 @@ def conditional_quantiles(
         known = np.asarray(levels)
         if not np.all((known > 0) & (known < 1)):
             raise ValueError(f"`levels` must be between 0 and 1, as [0.1, 0.9]; not {levels}.")
-    return _conditional(fit, x, y, "levels", levels, at, quantiles_at)
+    quantiles = _conditional(fit, x, y, "levels", levels, at, quantiles_at)
+    seen = fill_absent(as_vector("y", y), fit.weights)
+    return jnp.clip(quantiles, seen.min(), seen.max())  # The kernel spills past a bound such as 0.
 
 
 def _conditional(
@@ -90,6 +92,6 @@ def _predict(fit: IndexFit, x: Array, y: Array, at: Array | None) -> Array:
 
 def _indices(fit: IndexFit, x: Array, at: Array | None) -> tuple[Array, Array]:
     """The index of the rows fitted, and of the points to predict at."""
-    return fit.index(fill_absent(x, fit.weights)), fit.index(
+    return fit.centred_index(fill_absent(x, fit.weights)), fit.centred_index(
         jnp.atleast_2d(x if at is None else at)
     )

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxsim.arrays import check_choice, full_precision
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.sandwich import linearise
+from jaxsim.estimators.sandwich import linearise, unshrunk
 from jaxsim.estimators.setup import resume
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
@@ -140,7 +140,7 @@ def _refit(
     if is_wild:
         line = linearise(fit, resume(fit, x, y), fit.solution.penalty)
         residual = scaling.y_scale * line.residual
-        fitted, noise = y - residual, residual / jnp.maximum(1 - line.leverage, 0.1)
+        fitted, noise = y - residual, residual / unshrunk(line.leverage)
 
     def one(number: Array) -> Bootstrap:
         own = jax.random.fold_in(key, number)

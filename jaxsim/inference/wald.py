@@ -1,7 +1,5 @@
 """Wald tests of linear restrictions on the coefficients."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,10 +7,10 @@ from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts
 from jaxsim.arrays import as_float, as_vector, full_precision
-from jaxsim.inference.covariance import Errors, choose_errors, standard_covariance
+from jaxsim.inference.covariance import choose_errors, standard_covariance
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.records import IndexFit, Test
+from jaxsim.records import Errors, IndexFit, Test
 
 
 def wald_test(
@@ -47,10 +45,10 @@ def wald_test(
             f"0, pass np.eye({p})[[0, 1]]."
         )
     value = as_vector("value", value, len(restriction)) if np.ndim(value) else value
-    return _wald(fit, x, y, restriction, as_float("value", value), *errors)
+    return _wald(fit, x, y, restriction, as_float("value", value), errors)
 
 
-@partial(jax.jit, static_argnums=6)
+@jax.jit
 @full_precision
 def _wald(
     fit: IndexFit,
@@ -58,10 +56,9 @@ def _wald(
     y: Array,
     restriction: Array,
     value: Array,
-    cluster: Array | None,
-    is_model: bool,
+    errors: Errors,
 ) -> Test:
-    errors, chart = Errors(cluster, is_model), fit.spec.chart
+    chart = fit.spec.chart
     coef, covariance, identified = standard_covariance(fit, x, y, errors)
 
     def gaps(coef: Array) -> Array:
