@@ -1,0 +1,1 @@
+"""Many fits at once: batches of data sets, and Monte Carlo studies."""

@@ -1,0 +1,140 @@
+"""Fit many data sets in one call."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.arrays import check_choice
+from jaxsim.clusters import as_cluster
+from jaxsim.devices import Work, map_members
+from jaxsim.estimators.registry import METHODS
+
+_PER_ROW = ("weights", "cluster", "trim")
+# The options that may differ by member, and how many axes one member's value has.
+_AXES = {"weights": 1, "cluster": 1, "trim": 1, "start": 1, "relative_bandwidth": 0, "key": 0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimator:
+    """A function with its static options; unlike a `partial`, it equals its like."""
+
+    function: Callable[..., Any]
+    options: tuple[tuple[str, Any], ...] = ()
+
+    @classmethod
+    def of(cls, method: str | Callable[..., Any], options: dict[str, Any]) -> "Estimator":
+        """Look the method up if it is a name."""
+        if not callable(method):
+            check_choice("method", method, METHODS)
+            method = METHODS[method].fit_fn
+        return cls(method, tuple(sorted(options.items())))
+
+    def __call__(self, arrays: dict[str, Any], more: dict[str, Any]) -> Any:
+        """Fit; the two dicts hold x, y and the traced options between them."""
+        arrays = arrays | more
+        return self.function(arrays.pop("x"), arrays.pop("y"), **arrays, **dict(self.options))
+
+    def takes(self, option: str) -> bool:
+        """Whether the function has this option."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return any(p.name == option or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def batch(
+    estimator: str | Callable[..., Any],
+    x: Any,
+    y: Any,
+    *,
+    width: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Any:
+    """Fit each of m data sets, on every core, device and process there is.
+
+    The result is what `jax.vmap` would give, in NumPy arrays: each field has a leading axis of
+    length m, so each member keeps its own status. Call it outside `jit`.
+
+    Args:
+        estimator: A method's name, or any JAX function `f(x, y, **options)` that returns a
+            pytree. Reuse the function, as a new one recompiles.
+        x: Shape (m, n, p); or (n, p), for many responses on one x; or a list of m arrays of
+            unequal length, which are padded with rows of weight 0.
+        y: Shape (m, n), or such a list.
+        width: How many members each device fits at once. By default it suits the device.
+        progress: Whether to show a bar; by default in a terminal or a notebook.
+        **options: The estimator's. `weights`, `cluster`, `trim`, `start`, `relative_bandwidth`
+            and `key` may have a leading axis, or be lists, with one entry a member.
+    """
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((x, y, options))):
+        raise TypeError("`batch` runs from the host. Inside jit or grad, use jax.vmap.")
+    arrays = {"x": x, "y": y} | {k: v for k, v in options.items() if v is not None}
+    is_ragged = isinstance(y, list | tuple) and len({np.shape(member) for member in y}) > 1
+    if is_ragged:
+        arrays |= _padded(arrays)
+    x, y = arrays["x"], arrays["y"] = [_as_array(name, arrays[name]) for name in ("x", "y")]
+    if y.ndim != 2 or y.size == 0 or x.shape[:-1] not in (y.shape, y.shape[1:]):
+        raise ValueError(
+            f"`y` must have shape (m, n) and `x` (m, n, p) or (n, p), but they have {y.shape} and "
+            f"{x.shape}. Members go first: for responses in columns, pass y.T."
+        )
+
+    members, shared, static = {}, {}, {}
+    for name, value in arrays.items():
+        axes = (_AXES | {"x": 2, "y": 1}).get(name)
+        if axes is not None and not (name == "start" and "index_fn" in arrays):
+            value = _as_array(name, value)
+            is_own = value.ndim > axes + (name == "key" and value.dtype == np.uint32)
+            if is_own and len(value) != len(y):
+                raise ValueError(f"`{name}` has {len(value)} members, but `y` has {len(y)}.")
+            if value.ndim == 0 and name != "key":  # Static, so that its value is checked.
+                static[name] = value.item()
+            else:
+                (members if is_own else shared)[name] = value
+        else:
+            (static if _is_hashable(value) else shared)[name] = value
+    fit_fn = Estimator.of(estimator, static)
+    if is_ragged and not fit_fn.takes("weights"):
+        raise TypeError("Members of unequal size are padded, so the estimator must take `weights`.")
+    return map_members(Work(fit_fn, members, shared, x.shape[-2:]), width, "Fitting", progress)
+
+
+def _as_array(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple) and len({np.shape(member) for member in value}) > 1:
+        raise ValueError(f"The members of `{name}` differ in shape, but those of `y` do not.")
+    if name == "key":
+        if isinstance(value, int):
+            raise TypeError(f"`key` must be a JAX key: pass jax.random.key({value}).")
+        return jax.numpy.stack(value) if isinstance(value, list | tuple) else value
+    array = np.asarray(value)
+    return np.reshape(as_cluster(array.ravel(), array.size), array.shape) if name == "cluster" else array
+
+
+def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Stack the per-row arguments, with absent rows after each member's own."""
+    sizes, stacked = [len(member) for member in arrays["y"]], {}
+    arrays = {"weights": [np.ones(size) for size in sizes]} | arrays
+    for name in ("x", "y", *_PER_ROW):
+        if name not in arrays or np.isscalar(arrays[name]):
+            continue
+        parts = [_as_array(name, member) for member in arrays[name]]
+        if [len(np.atleast_1d(part)) for part in parts] != sizes:
+            raise ValueError(f"`{name}` must be a list with members as long as those of `y`.")
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise ValueError(f"The members of `{name}` must all have the same columns.")
+        shape = (len(parts), max(sizes), *parts[0].shape[1:])
+        stacked[name] = np.zeros(shape, np.result_type(*{part.dtype for part in parts}))
+        for row, part in zip(stacked[name], parts, strict=True):
+            row[: len(part)] = part
+    return stacked
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
