@@ -22,8 +22,8 @@ POSITIVE = ("poisson", "negative_binomial", "gamma", "inverse_gaussian")
 ESTIMATORS: dict[str, tuple[Callable[..., Any], str, str]] = {
     "klein_spady": (jaxsim.klein_spady, "cloglog", "bernoulli"),
     **{f: (partial(jaxsim.m_estimate, family=f), "saturating", f) for f in POSITIVE},
-    "efficient_sls": (jaxsim.efficient_sls, "sine", "gaussian"),
-    "sml": (jaxsim.sml, "sine", "gaussian"),
+    "efficient_sls": (jaxsim.efficient_sls, "wave", "gaussian"),
+    "sml": (jaxsim.sml, "wave", "gaussian"),
 }
 AFTER = ("covariance", "marginal_effects", "link_bands")
 SML_ROWS = 10**5
@@ -40,10 +40,10 @@ def seconds(function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> t
 def beside_sls(name: str, n: int) -> tuple[float, float, float]:
     """A call's warm time, that of `sls`, and the call's first time."""
     function, link, response = ESTIMATORS.get(
-        name, (getattr(jaxsim, name, None), "sine", "gaussian")
+        name, (getattr(jaxsim, name, None), "wave", "gaussian")
     )
     count = 21 if n <= 10**4 else 3
-    samples = [draw([n, r], n, 5, link, response=response)[:2] for r in range(count)]
+    samples = [draw(r, n, 5, link, response=response)[:2] for r in range(count)]
     base = seconds(jaxsim.sls, samples)[0]
     arguments = [(jaxsim.sls(*s), *s) for s in samples] if name in AFTER else samples
     warm, first = seconds(function, arguments)
@@ -79,7 +79,7 @@ def main() -> None:
         y, x = model_matrix(arguments.np[1], pd.read_csv(arguments.np[0]), output="numpy")
         real = Draw(np.array(x[:, 1:], float), np.array(y[:, -1], float), np.ones(1))
         against_np("klein_spady", "np_binary", real, partial(jaxsim.klein_spady, *real[:2]))
-        sample = draw(0, 500, 5, "sine")
+        sample = draw(0, 500, 5, "wave")
         refits = partial(jaxsim.bootstrap, jaxsim.sls(*sample[:2]), *sample[:2], draws=999)
         against_np("999 bootstrap refits at n = 500", "np", sample, refits)
 

@@ -36,7 +36,7 @@ def run(*arguments: str, cache: Path) -> tuple[float, float]:
 
 def command(folder: Path, n: int) -> list[str]:
     """Write a file of n rows, and give the arguments that fit it."""
-    x, y, _ = draw(n, n, 5, "sine")
+    x, y, _ = draw(n, n, 5, "wave")
     path = folder / f"{n}.csv"
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(path, index=False, float_format="%.6f")
     return ["-m", "jaxsim", "fit", str(path), "y ~ ."]

@@ -61,9 +61,7 @@ def main() -> None:
     print("|---" * (4 + len(arguments.peers)) + "|")
     for n in arguments.sizes:
         count, cells = 21 if n <= 10**4 else 5 if n <= 10**5 else 3, []
-        samples = [
-            draw([n, r], n, arguments.p, "sine", noise=arguments.noise) for r in range(count)
-        ]
+        samples = [draw(r, n, arguments.p, "wave", noise=arguments.noise) for r in range(count)]
         runs = [timed([core(s, x64) for s in samples]) for x64 in (True, False)]
         runs.append(timed([front_door(s) for s in samples]))
         base = np.median(runs[0][0])
@@ -76,7 +74,7 @@ def main() -> None:
                 cells.append("")
                 continue
             seconds = np.median(run[0])
-            error = np.median(angle(run[1], np.array([s.theta for s in samples[: len(run[1])]])))
+            error = np.median(angle(run[1], np.array([s.coef for s in samples[: len(run[1])]])))
             ratio = f", **{seconds / base:,.1f}×**" if number > 2 else ""
             shown = f" ({error:.2f}°)" if number not in (1, 2) else ""
             cells.append(f"{1e3 * seconds:,.{int(seconds < 0.1)}f}{ratio}{shown}")

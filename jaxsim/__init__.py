@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxsim.estimators.sml import sml
     from jaxsim.frontend.errors import DataError, FitWarning
     from jaxsim.frontend.fitting import fit
+    from jaxsim.frontend.groups import GroupResults
     from jaxsim.frontend.results import Results
     from jaxsim.inference.bands import link_bands
     from jaxsim.inference.covariance import covariance, influence
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from jaxsim.records import Bands, Effects, IndexFit, Smoothed, Test
     from jaxsim.smoothing.local import smooth
     from jaxsim.status import Status
+    from jaxsim.studies.batches import batch
+    from jaxsim.studies.designs import Design
+    from jaxsim.studies.runner import simulate
+    from jaxsim.studies.summary import Study
 
 __version__ = "0.2.0"
 
@@ -31,13 +36,17 @@ __all__ = [
     "Bands",
     "Bootstrap",
     "DataError",
+    "Design",
     "Effects",
     "FitWarning",
+    "GroupResults",
     "IndexFit",
     "Results",
     "Smoothed",
     "Status",
+    "Study",
     "Test",
+    "batch",
     "bootstrap",
     "charts",
     "conditional_density",
@@ -54,6 +63,7 @@ __all__ = [
     "m_estimate",
     "marginal_effects",
     "predict",
+    "simulate",
     "sls",
     "sls_criterion",
     "sml",
@@ -66,13 +76,17 @@ _HOMES = {
     "Bands": "records",
     "Bootstrap": "inference.resampling",
     "DataError": "frontend.errors",
+    "Design": "studies.designs",
     "Effects": "records",
     "FitWarning": "frontend.errors",
+    "GroupResults": "frontend.groups",
     "IndexFit": "records",
     "Results": "frontend.results",
     "Smoothed": "records",
     "Status": "status",
+    "Study": "studies.summary",
     "Test": "records",
+    "batch": "studies.batches",
     "bootstrap": "inference.resampling",
     "conditional_density": "inference.prediction",
     "conditional_quantiles": "inference.prediction",
@@ -86,6 +100,7 @@ _HOMES = {
     "m_estimate": "estimators.m_estimators",
     "marginal_effects": "inference.effects",
     "predict": "inference.prediction",
+    "simulate": "studies.runner",
     "sls": "estimators.m_estimators",
     "sls_criterion": "estimators.criterion",
     "sml": "estimators.sml",

@@ -79,6 +79,14 @@ def check_positive(name: str, value: ArrayLike) -> None:
         raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
 
 
+def check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    """Refuse what is not a whole number in this range."""
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not (is_number and value % 1 == 0 and least <= value <= most):  # type: ignore[operator]
+        limit = f"from {least} to {most:,}" if most < np.inf else f"of {least} or more"
+        raise ValueError(f"`{name}` must be a whole number {limit}, but is {value!r}.")
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse an option's value that is not among its choices."""
     if value not in list(choices):

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsim.arrays import check_count
 from jaxsim.progress import progress_bar
 
 _CPU_CHUNK = 2**14  # Cells of data in one call: enough to hide its overhead.
@@ -53,14 +54,23 @@ def map_members(work: Work, width: int | None, label: str, progress: bool | None
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
+def map_traced(work: Work) -> Any:
+    """`map_members` inside compiled code, on the one device that runs it."""
+    count = _count(work)
+    width = 1 if jax.default_backend() == "cpu" else _even(count, widest(work.shape))
+    rows = np.arange(count + -count % width) % count  # Or the remainder would compile again.
+    members = jax.tree.map(lambda array: array[rows], work.members)
+    return jax.tree.map(lambda a: a[:count], _map(work.function, width, members, work.shared))
+
+
 def chunks(work: Work, width: int | None = None) -> Iterator[Chunk]:
     """The results, in order, as they come. Every process must call this alike, and gets all.
 
     `width` members go through `vmap` together on each device. A batch waits for its slowest
     member, so by default a CPU takes them one by one, and an accelerator as many as fit.
     """
-    if width is not None and (isinstance(width, bool) or int(width) != width or width < 1):
-        raise ValueError(f"`width` must be a positive whole number, but is {width!r}.")
+    if width is not None:
+        check_count("width", width, 1)
     devices, count, cells = jax.devices(), _count(work), math.prod(work.shape)
     is_cpu, most = devices[0].platform == "cpu", -(-count // len(devices))
     width = min(int(width or (1 if is_cpu else widest(work.shape))), most)
@@ -70,7 +80,7 @@ def chunks(work: Work, width: int | None = None) -> Iterator[Chunk]:
     if is_cpu and width == 1:
         each = int(np.clip(_CPU_CHUNK // cells, 1, _CPU_MEMBERS))
     else:
-        each = width = -(-most // -(-most // width))  # Even chunks waste the least padding.
+        each = width = _even(most, width)
     size, mesh = each * len(devices), Mesh(np.array(devices), "members")
 
     def part(first: int) -> Any:
@@ -110,10 +120,7 @@ def widest(shape: tuple[int, ...]) -> int:
 
 @lru_cache(maxsize=64)
 def _program(function: Callable[[Any, Any], Any], width: int, mesh: Mesh) -> Any:
-    def on_device(members: Any, shared: Any) -> Any:
-        batch_size = None if width == 1 else width
-        return lax.map(lambda member: function(member, shared), members, batch_size=batch_size)
-
+    on_device = partial(_map, function, width)
     if mesh.size == 1:
         return jax.jit(on_device)
     split, whole = PartitionSpec("members"), PartitionSpec()
@@ -121,6 +128,16 @@ def _program(function: Callable[[Any, Any], Any], width: int, mesh: Mesh) -> Any
         on_device, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
     )
     return jax.jit(mapped, out_shardings=NamedSharding(mesh, whole))
+
+
+def _map(function: Callable[[Any, Any], Any], width: int, members: Any, shared: Any) -> Any:
+    batch_size = None if width == 1 else width
+    return lax.map(lambda member: function(member, shared), members, batch_size=batch_size)
+
+
+def _even(count: int, width: int) -> int:
+    """The least width that needs no more batches, and so the least padding."""
+    return -(-count // -(-count // width))
 
 
 def _place(tree: Any, mesh: Mesh, *axes: str) -> Any:

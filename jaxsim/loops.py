@@ -12,7 +12,6 @@ T = TypeVar("T")
 
 
 _BLOCK_CELLS = 2**17
-_BATCH_CELLS = 2**23
 
 
 def when(needed: Array, update: Callable[[T], T], state: T) -> T:
@@ -47,17 +46,3 @@ def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Array) -> T:
         return function(jnp.where(start + jnp.arange(size) >= first, w, 0), *rest)
 
     return jax.tree.map(lambda parts: parts.sum(0), lax.map(one, size * jnp.arange(blocks)))
-
-
-def map_batches(function: Callable[[Array], T], items: Array, cells: int) -> T:
-    """Map over `items`, whose work holds `cells` numbers each, in the way that suits the device.
-
-    A batch waits for its slowest member, so only an accelerator gains from one.
-    """
-    if jax.default_backend() == "cpu":
-        return lax.map(function, items)
-    count = len(items)
-    batches = -(-count // max(_BATCH_CELLS // cells, 1))
-    width = -(-count // batches)
-    padded = jnp.resize(items, (batches * width, *items.shape[1:]))
-    return jax.tree.map(lambda a: a[:count], lax.map(function, padded, batch_size=width))

@@ -18,6 +18,7 @@ from jaxsim.arrays import (
     as_positive,
     as_vector,
     check_choice,
+    check_count,
     check_positive,
 )
 from jaxsim.clusters import as_cluster
@@ -70,8 +71,7 @@ def configure(
     check_choice("refine", refine, (True, False))
     if tolerance is not None:
         check_positive("tolerance", tolerance)
-    if int(max_steps) != max_steps or not 0 < max_steps < 2**31:
-        raise ValueError(f"`max_steps` must be a positive whole number, but is {max_steps!r}.")
+    check_count("max_steps", max_steps, 1, 2**31 - 1)
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise TypeError(
             f"`optimizer` must be an optax transformation, as optax.adam(0.1), not {optimizer!r}."

@@ -3,6 +3,8 @@
 import gc
 import json
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +48,9 @@ def fit(
     ] = None,
     weights: Annotated[str | None, Option(help="The column of weights.")] = None,
     cluster: Annotated[str | None, Option(help="The column of cluster labels.")] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Fit each group of this column apart. Repeatable.")
+    ] = None,
     covariance: Annotated[
         str | None, Option(help="robust (default), clustered (default with --cluster) or model.")
     ] = None,
@@ -91,11 +96,11 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
-    from jaxsim.estimators.options import OptionError
     from jaxsim.frontend import extras
     from jaxsim.frontend.cache import analyse_once
     from jaxsim.frontend.files import read_table
-    from jaxsim.frontend.fitting import fit_with
+    from jaxsim.frontend.groups import fit_groups
+    from jaxsim.frontend.jobs import Request
 
     options: dict[str, Any] = {
         "family": family,
@@ -113,12 +118,16 @@ def fit(
     }
     options = {name: value for name, value in options.items() if value is not None}
     analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)
-    sections = []
-    try:
+    sections: list[extras.Extra] = []
+    results: Any
+    with _reported():
         if bootstrap_kind is not None and bootstrap is None:
             raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
+        if by and (wald or effects or bands or bootstrap):
+            raise ValueError("With --by, tests, effects, bands and the bootstrap need Python.")
+        request = Request.of(formula, method, covariance, options)
         data = read_table(file, formula, encoding)
-        results = fit_with(analyser, formula, data, method, covariance, options)
+        results = fit_groups(request, data, by) if by else request.run(data, analyser)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FitWarning)
             sections += [extras.wald(results, wald)] if wald else []
@@ -127,15 +136,51 @@ def fit(
             if bootstrap is not None:
                 sections.append(extras.bootstrap(results, bootstrap, bootstrap_kind, key))
         results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
-    except (ValueError, OSError, LookupError, OptionError) as error:
-        typer.echo(f"Error: {printable(str(error))}", err=True)
-        raise typer.Exit(1) from error
     if as_json:
         typer.echo(json.dumps(results.to_dict() | {s.key: s.values for s in sections}, indent=2))
         for message in results.warnings:
             typer.echo(f"Warning: {printable(message)}", err=True)
     else:
         typer.echo("\n\n".join([results.summary(), *("\n".join(s.lines) for s in sections)]))
+
+
+@app.command()
+def simulate(
+    config: Annotated[Path, Argument(help="The study, as a TOML file.")],
+    out: Annotated[Path, Option(help="The folder for its results. Run again to resume.")],
+    width: Annotated[
+        int | None, Option(min=1, help="Fits at once on each device; by default, what suits it.")
+    ] = None,
+    coordinator: Annotated[
+        str | None, Option(help="HOST:PORT of process 0, to run in several processes.")
+    ] = None,
+    processes: Annotated[int | None, Option(min=1, help="How many processes there are.")] = None,
+    process_id: Annotated[int | None, Option(min=0, help="Which this is, from 0.")] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Take those three from Slurm.")] = False,
+) -> None:
+    """Run a Monte Carlo study, print its table, and write its rows, summary and figure."""
+    from jaxsim.studies.config import read_config
+    from jaxsim.studies.stored import join_processes, run_stored
+
+    gc.enable()  # Unlike a fit, a study may run for days.
+    with _reported():
+        study = read_config(config)
+        join_processes(coordinator, processes, process_id, slurm=slurm)
+        results = run_stored(study, out, width, None)
+    if results is not None:
+        typer.echo(results)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Turn a user's mistake into one line and exit status 1."""
+    from jaxsim.estimators.options import OptionError
+
+    try:
+        yield
+    except (ValueError, OSError, LookupError, OptionError) as error:
+        typer.echo(f"Error: {printable(str(error))}", err=True)
+        raise typer.Exit(1) from error
 
 
 def main() -> None:

@@ -87,11 +87,13 @@ def as_frame(data: Any) -> pd.DataFrame:
     return data
 
 
-def build_design(formula: str, data: Any, per_row: dict[str, Any]) -> Design:
+def build_design(
+    formula: str, data: Any, per_row: dict[str, Any], reserved: tuple[str, ...]
+) -> Design:
     """Drop incomplete and weightless rows, then evaluate the formula on the rest."""
     data = as_frame(data)
     named = {option: value for option, value in per_row.items() if isinstance(value, str)}
-    parsed = parse(formula, [str(label) for label in data.columns], named.values())
+    parsed = parse(formula, [str(label) for label in data.columns], [*named.values(), *reserved])
     frame = pd.DataFrame(
         {
             name: columns.clean(columns.find(data, name), is_factor=name in parsed.factors).array
@@ -100,7 +102,7 @@ def build_design(formula: str, data: Any, per_row: dict[str, Any]) -> Design:
         index=data.index,
     )
     absent = {str(name): frame[name].isna().to_numpy() for name in frame}
-    per_row = {k: read_option(k, value, data) for k, value in per_row.items() if value is not None}
+    per_row = {k: read_option(k, value, data) for k, value in per_row.items()}
     for option, values in per_row.items():
         name = named.get(option, option)
         absent[name] = np.isnan(values) | absent.get(name, False)

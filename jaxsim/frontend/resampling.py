@@ -1,14 +1,10 @@
-"""The bootstrap at the front door: a progress bar, and results by name."""
-
-from collections.abc import Callable
+"""The bootstrap at the front door: results by name."""
 
 import jax
 import numpy as np
 import pandas as pd
 
 from jaxsim.inference.resampling import Bootstrap
-
-_CHUNK_CELLS = 2**16
 
 
 class BootstrapResults:
@@ -41,22 +37,3 @@ class BootstrapResults:
 
     def __repr__(self) -> str:
         return f"Bootstrap: {len(self.draws)} draws, {self.failures} failed\n{self.table()}"
-
-
-def run_draws(
-    refit_fn: Callable[[np.ndarray], Bootstrap], draws: int, cells: int, progress: bool | None
-) -> Bootstrap:
-    """Refit in chunks of one size, so that they share a compilation."""
-    from rich.console import Console  # Slow to import.
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    is_shown = console.is_terminal or console.is_jupyter if progress is None else progress
-    size = draws if jax.default_backend() != "cpu" else min(max(_CHUNK_CELLS // cells, 1), 20)
-    size, chunks = min(size, 200), []
-    with Progress(console=console, disable=not is_shown) as bar:
-        task = bar.add_task("Bootstrap", total=draws)
-        for first in range(0, draws, size):
-            chunks.append(jax.device_get(refit_fn(first + np.arange(size))))
-            bar.update(task, completed=min(first + size, draws))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *chunks)

@@ -17,13 +17,13 @@ from jaxsim.frontend.diagnosis import coefficient_names
 from jaxsim.frontend.effects import effects_table
 from jaxsim.frontend.errors import DataError, FitWarning
 from jaxsim.frontend.hypotheses import restrictions
-from jaxsim.frontend.resampling import BootstrapResults, run_draws
+from jaxsim.frontend.resampling import BootstrapResults
 from jaxsim.frontend.summary import render
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
-from jaxsim.inference.resampling import check_draws, refit_draws
+from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
 from jaxsim.records import Test
 from jaxsim.status import Status
@@ -171,13 +171,9 @@ class Results:
 
         By default a progress bar shows in a terminal or a notebook.
         """
-        check_draws(draws)
-        design, key = self._design, as_key(key)
         kind = kind or ("cluster" if self.covariance_kind == "clustered" else "pairs")
+        record = self._call(bootstrap, draws=draws, kind=kind, key=as_key(key), progress=progress)
         with jax.enable_x64(True):
-            fit, x, y = jax.device_put((self._fit, pad(design.x), pad(design.y)))
-            refit_fn = partial(refit_draws, fit, x, y, kind=kind, cluster=None, key=key)
-            record = run_draws(refit_fn, int(draws), design.x.size, progress)
             coef: Any = np.where(self.std_errors.isna(), np.nan, record.coef)  # Not identified.
             results = BootstrapResults(dataclasses.replace(record, coef=coef), self.coef.index)
         if unfinished := int(np.sum(results.status == Status.NOT_CONVERGED)):

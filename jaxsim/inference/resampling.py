@@ -1,21 +1,22 @@
 """The bootstrap, which refits every draw."""
 
 import dataclasses
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxsim.arrays import check_choice, full_precision
+from jaxsim.arrays import check_choice, check_count, full_precision
+from jaxsim.devices import Work, map_members, map_traced
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.sandwich import linearise, unshrunk
 from jaxsim.estimators.setup import resume
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.loops import map_batches
 from jaxsim.records import IndexFit
 from jaxsim.search.newton import LOOSE
 from jaxsim.status import Status
@@ -70,8 +71,11 @@ def bootstrap(
     kind: str | None = None,
     cluster: ArrayLike | None = None,
     key: Array | None = None,
+    progress: bool | None = False,
 ) -> Bootstrap:
     """Refit resampled data from the estimate, with every option of the fit.
+
+    Outside `jit` and `vmap` it uses every core, device and process there is, as `batch` does.
 
     Args:
         fit, x, y: A fit and its data.
@@ -82,27 +86,9 @@ def bootstrap(
             "cluster" if there are clusters, and otherwise "pairs".
         cluster: Labels of shape (n,), in place of the fit's own.
         key: A JAX random key. A draw depends only on it and on the draw's number.
+        progress: Whether to show a bar; None for only in a terminal or a notebook.
     """
-    check_draws(draws)
-    return refit_draws(fit, x, y, jnp.arange(int(draws)), kind, cluster, key)
-
-
-def check_draws(draws: int) -> None:
-    """Refuse a number of draws that is not sensible."""
-    if int(draws) != draws or not 2 <= draws <= MAX_DRAWS:
-        raise ValueError(f"`draws` must be a whole number from 2 to {MAX_DRAWS}, not {draws!r}.")
-
-
-def refit_draws(
-    fit: IndexFit,
-    x: ArrayLike,
-    y: ArrayLike,
-    numbers: ArrayLike,
-    kind: str | None,
-    cluster: ArrayLike | None,
-    key: Array | None,
-) -> Bootstrap:
-    """The draws of `bootstrap` that have these numbers."""
+    check_count("draws", draws, 2, MAX_DRAWS)
     check_key(key)
     if kind is not None:
         check_choice("kind", kind, KINDS)
@@ -117,45 +103,42 @@ def refit_draws(
     if kind == "cluster" and labels is None:
         raise ValueError("The cluster bootstrap needs `cluster`, here or in the fit.")
     key = jax.random.key(0) if key is None else key
-    return _refit(fit, *fitted_sample(fit, x, y), labels, numbers, key, kind == "wild")
+    (x, y), numbers = fitted_sample(fit, x, y), np.arange(int(draws), dtype=np.int32)
+    shared = (fit, x, y, labels, _wild_parts(fit, x, y) if kind == "wild" else None, key)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(shared)):
+        return map_traced(Work(_refit, numbers, shared, x.shape))
+    return map_members(Work(_refit, numbers, shared, x.shape), None, "Bootstrap", progress)
 
 
-@partial(jax.jit, static_argnums=6)
+@jax.jit
 @full_precision
-def _refit(
-    fit: IndexFit,
-    x: Array,
-    y: Array,
-    units: Array | None,
-    numbers: Array,
-    key: Array,
-    is_wild: bool,
-) -> Bootstrap:
+def _wild_parts(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array]:
+    """The fitted means, and the residuals whose signs are flipped."""
+    line = linearise(fit, resume(fit, x, y), fit.solution.penalty)
+    residual = fit.solution.scaling.y_scale * line.residual
+    return y - residual, residual / unshrunk(line.leverage)
+
+
+@full_precision
+def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
+    fit, x, y, units, wild, key = shared
     inputs, scaling, n = fit.solution.inputs, fit.solution.scaling, y.size
     weights = jnp.ones_like(y) if inputs.weights is None else inputs.weights
     # Units are numbered among present rows, so that padding changes no draw.
     units = jnp.cumsum(weights != 0, dtype=jnp.int32) - 1 if units is None else units
     count = units.max() + 1
     spec = dataclasses.replace(fit.spec, tolerance=fit.spec.tolerance or LOOSE)
-    if is_wild:
-        line = linearise(fit, resume(fit, x, y), fit.solution.penalty)
-        residual = scaling.y_scale * line.residual
-        fitted, noise = y - residual, residual / unshrunk(line.leverage)
-
-    def one(number: Array) -> Bootstrap:
-        own = jax.random.fold_in(key, number)
-        if is_wild:
-            data = (fitted + noise * jax.random.rademacher(own, (n,), y.dtype)[units], inputs)
-        else:
-            picks = jax.random.randint(own, (n,), 0, count, jnp.int32)
-            counts = jnp.zeros_like(y).at[picks].add(jnp.arange(n) < count)
-            data = (y, inputs._replace(weights=weights * counts[units]))
-        refit = METHODS[fit.spec.method].refit_fn(x, *data, fit.coef, None, spec)
-        coef = refit.flat_coef
-        if fit.spec.chart in ("sphere", "standard"):
-            turned = lax.linalg.triangular_solve(scaling.whitener, coef, left_side=True)
-            coef *= jnp.sign(turned @ fit.solution.direction)
-        status = jnp.where(count > 1, refit.status, Status.BAD_CLUSTER)
-        return Bootstrap(coef=jnp.where(count > 1, coef, jnp.nan), status=status)
-
-    return map_batches(one, numbers, x.size)
+    key = jax.random.fold_in(key, number)
+    if wild is not None:
+        y = wild[0] + wild[1] * jax.random.rademacher(key, (n,), y.dtype)[units]
+    else:
+        picks = jax.random.randint(key, (n,), 0, count, jnp.int32)
+        counts = jnp.zeros_like(y).at[picks].add(jnp.arange(n) < count)
+        inputs = inputs._replace(weights=weights * counts[units])
+    refit = METHODS[fit.spec.method].refit_fn(x, y, inputs, fit.coef, None, spec)
+    coef = refit.flat_coef
+    if fit.spec.chart in ("sphere", "standard"):
+        turned = lax.linalg.triangular_solve(scaling.whitener, coef, left_side=True)
+        coef *= jnp.sign(turned @ fit.solution.direction)
+    status = jnp.where(count > 1, refit.status, Status.BAD_CLUSTER)
+    return Bootstrap(coef=jnp.where(count > 1, coef, jnp.nan), status=status)

@@ -82,7 +82,9 @@ def batch(
             f"{x.shape}. Members go first: for responses in columns, pass y.T."
         )
 
-    members, shared, static = {}, {}, {}
+    members: dict[str, Any] = {}
+    shared: dict[str, Any] = {}
+    static: dict[str, Any] = {}
     for name, value in arrays.items():
         axes = (_AXES | {"x": 2, "y": 1}).get(name)
         if axes is not None and not (name == "start" and "index_fn" in arrays):
@@ -95,7 +97,7 @@ def batch(
             else:
                 (members if is_own else shared)[name] = value
         else:
-            (static if _is_hashable(value) else shared)[name] = value
+            (static if is_hashable(value) else shared)[name] = value
     fit_fn = Estimator.of(estimator, static)
     if is_ragged and not fit_fn.takes("weights"):
         raise TypeError("Members of unequal size are padded, so the estimator must take `weights`.")
@@ -110,7 +112,9 @@ def _as_array(name: str, value: Any) -> Any:
             raise TypeError(f"`key` must be a JAX key: pass jax.random.key({value}).")
         return jax.numpy.stack(value) if isinstance(value, list | tuple) else value
     array = np.asarray(value)
-    return np.reshape(as_cluster(array.ravel(), array.size), array.shape) if name == "cluster" else array
+    if name != "cluster":
+        return array
+    return np.asarray(as_cluster(array.ravel(), array.size)).reshape(array.shape)
 
 
 def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -132,7 +136,8 @@ def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     return stacked
 
 
-def _is_hashable(value: Any) -> bool:
+def is_hashable(value: Any) -> bool:
+    """Whether an option can be static."""
     try:
         hash(value)
     except TypeError:

@@ -1,0 +1,166 @@
+"""One fit for each group of a data frame's rows."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxsim.devices import Work, map_members
+from jaxsim.frontend import columns
+from jaxsim.frontend.analysis import Analysis, Settings, analyse
+from jaxsim.frontend.design import Design, as_frame
+from jaxsim.frontend.errors import DataError
+from jaxsim.frontend.jobs import Job, Request
+from jaxsim.frontend.per_row import read_option
+from jaxsim.frontend.results import Results
+from jaxsim.frontend.summary import table
+from jaxsim.text import listing, printable
+
+
+class GroupResults(Mapping[Any, Results]):
+    """A mapping from each group's label to its `Results`.
+
+    Attributes:
+        coef, std_errors: Frames with one row a group; NaN for one that failed.
+        table: Each group's rows, status and criterion.
+        errors: For each group that could not be fitted, why.
+        warnings: Messages on what needs care.
+        dropped: Rows with no label.
+    """
+
+    def __init__(self, by: list[str], outcomes: dict[Any, Results | str], dropped: int) -> None:
+        self._by, self.dropped = by, dropped
+        self._fits = {k: v for k, v in outcomes.items() if isinstance(v, Results)}
+        self.errors = {k: v for k, v in outcomes.items() if isinstance(v, str)}
+        labels = pd.Index(list(outcomes)).set_names(by)
+
+        def frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+            return pd.DataFrame(rows, pd.Index(list(self._fits))).reindex(labels)
+
+        self.coef = frame([fit.coef.to_dict() for fit in self.values()])
+        self.std_errors = frame([fit.std_errors.to_dict() for fit in self.values()])
+        facts = [
+            {"n": f.n, "criterion": f.criterion, "status": f.status.name} for f in self.values()
+        ]
+        self.table = frame(facts).fillna({"status": "FAILED"}).astype({"n": "Int64"})
+        concerned = defaultdict(list)
+        for label, outcome in outcomes.items():
+            for message in [f"Not fitted. {outcome}"] if label in self.errors else outcome.warnings:  # type: ignore[union-attr]
+                concerned[message].append(label)
+        self.warnings = [f"{listing(groups)}: {message}" for message, groups in concerned.items()]
+
+    def __getitem__(self, label: Any) -> Results:
+        if label in self.errors:
+            raise KeyError(f"Group {label!r} was not fitted. {self.errors[label]}")
+        return self._fits[label]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def predict(self, data: Any) -> pd.Series:
+        """Each row's prediction by its own group's fit; NaN if it has no label or that failed."""
+        data = as_frame(data)
+        values = np.full(len(data), np.nan)
+        for label, rows in _groups(data, self._by).items():
+            if label not in self and label not in self.errors:
+                raise DataError(f"The fit never saw the group {label!r}. It knows {listing(self)}.")
+            if label in self:
+                values[rows] = self[label].predict(data.iloc[rows])
+        return pd.Series(values, data.index)
+
+    def summary(self) -> str:
+        """The coefficients and standard errors of every group."""
+        first, names = next(iter(self.values())), self.coef.index.map(str)
+        lines = [f"{first.formula}, by {', '.join(self._by)}; method {first.spec.method}"]
+        lines += [f"{self.dropped} rows with no label dropped"] * bool(self.dropped)
+        facts = self.table.astype({"n": "string"}).fillna({"n": ""})
+        lines += ["", *table(pd.concat([self.coef, facts], axis=1).set_axis(names))]
+        lines += [
+            "",
+            f"Standard errors ({first.covariance_kind})",
+            *table(self.std_errors.set_axis(names)),
+        ]
+        return "\n".join(map(printable, lines + [f"Warning: {m}" for m in self.warnings]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        groups = {str(label): fit.to_dict() for label, fit in self.items()}
+        errors = {str(label): message for label, message in self.errors.items()}
+        return {"by": self._by, "groups": groups, "errors": errors, "dropped": self.dropped}
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Analyser:
+    settings: Settings
+
+    def __call__(self, own: tuple[Any, Any, dict[str, Any]], shared: dict[str, Any]) -> Analysis:
+        return analyse(own[0], own[1], own[2] | shared, self.settings)
+
+
+def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
+    """Fit each group as if it were alone, but all by one method; a failure is its group's own."""
+    data, by = as_frame(data), [by] if isinstance(by, str) else list(by)
+    if not by or not all(isinstance(name, str) for name in by):
+        raise TypeError("`by` must be a column's name, or a list of names.")
+    groups = _groups(data, by)
+    request = dataclasses.replace(request, reserved=tuple(by))
+    whole = request.design(data)  # Faults of the whole are raised here.
+    request = request.with_method(whole)
+    # Values a row are put in the frame's order once, so that a group can take its own.
+    arrays = {
+        k: read_option(k, v, data) for k, v in request.per_row.items() if not isinstance(v, str)
+    }
+
+    outcomes: dict[Any, Results | str] = dict.fromkeys(groups, "")
+    alike: dict[Any, dict[Any, Job]] = defaultdict(dict)
+    for label, rows in groups.items():
+        per_row = request.per_row | {name: values[rows] for name, values in arrays.items()}
+        own = dataclasses.replace(request, per_row=per_row)
+        try:
+            job = own.job(own.design(data.iloc[rows]))
+            alike[job.x.shape][label] = job
+        except DataError as error:
+            outcomes[label] = str(error)
+    for shape, jobs in alike.items():
+        first = next(iter(jobs.values()))
+        members = [(job.x, job.y, job.per_row) for job in jobs.values()]
+        stacked = jax.tree.map(lambda *parts: np.stack(parts), *members)
+        with jax.enable_x64(True):
+            work = Work(_Analyser(first.settings), stacked, first.arrays, shape)
+            analyses = map_members(work, None, "Fitting", None)
+        for k, (label, job) in enumerate(jobs.items()):
+            try:
+                outcomes[label] = fit = job.results(jax.tree.map(itemgetter(k), analyses))
+                fit.warnings += _other_baselines(job.design, whole)
+            except DataError as error:
+                outcomes[label] = str(error)
+    if not any(isinstance(outcome, Results) for outcome in outcomes.values()):
+        cause = next((f"In {k!r}: {v}" for k, v in outcomes.items()), "No row has a label.")
+        raise DataError(f"None of the {len(groups)} groups can be fitted. {cause}")
+    return GroupResults(by, outcomes, len(data) - sum(map(len, groups.values())))
+
+
+def _other_baselines(group: Design, whole: Design) -> list[str]:
+    return [
+        f"The first level of {name!r} is absent, so its coefficients are from {str(own[0])!r}."
+        for (name, own), levels in zip(group.levels.items(), whole.levels.values(), strict=True)
+        if own is not None and levels is not None and own[0] != levels[0]
+    ]
+
+
+def _groups(data: pd.DataFrame, by: list[str]) -> dict[Any, np.ndarray]:
+    """The positions of each group's rows, in the order of the labels."""
+    labels = pd.DataFrame({name: columns.as_labels(columns.find(data, name)).array for name in by})
+    grouped = pd.Series(range(len(data))).groupby([labels[name] for name in by], observed=True)
+    return {label if len(by) > 1 else label[0]: rows.to_numpy() for label, rows in grouped}

@@ -1,0 +1,139 @@
+"""From the arguments of `jaxsim.fit` to those of the compiled analysis, and back to results."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxsim import families
+from jaxsim.arrays import check_choice, check_positive
+from jaxsim.estimators.options import as_trim, check_options
+from jaxsim.estimators.registry import METHODS
+from jaxsim.frontend import diagnosis
+from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
+from jaxsim.frontend.design import Design, build_design
+from jaxsim.frontend.errors import DataError
+from jaxsim.frontend.results import Results
+from jaxsim.inference.covariance import KINDS
+from jaxsim.status import Status
+from jaxsim.text import listing
+
+_TRACED = ("start", "relative_bandwidth", "key", "trim")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What was asked for, whatever the data."""
+
+    formula: str
+    method: str | None
+    covariance: str
+    per_row: dict[str, Any]
+    options: dict[str, Any]
+    reserved: tuple[str, ...] = ()  # Further columns that "." leaves out.
+    is_method_chosen: bool = False  # For the user, by the response.
+
+    @classmethod
+    def of(
+        cls, formula: str, method: str | None, covariance: str | None, options: dict[str, Any]
+    ) -> "Request":
+        """Check the options, and sort out those that have one value a row."""
+        method = "m_estimate" if method is None and options.get("family") is not None else method
+        check_choice("method", method or "sls", METHODS)
+        check_options(METHODS[method or "sls"].fit_fn, options)
+        options = {name: value for name, value in options.items() if value is not None}
+        per_row: dict[str, Any] = {
+            k: options.pop(k) for k in ("weights", "cluster") if k in options
+        }
+        if isinstance(options.get("trim"), str) or np.ndim(options.get("trim", 0)):
+            per_row["trim"] = options.pop("trim")
+        if "index_fn" not in options:
+            options.setdefault("chart", "standard")
+        covariance = covariance or ("clustered" if "cluster" in per_row else "robust")
+        check_choice("covariance", covariance, KINDS)
+        return cls(formula, method, covariance, per_row, options)
+
+    def design(self, data: Any) -> Design:
+        """Evaluate the formula, and refuse what plainly cannot be fitted."""
+        design = build_design(self.formula, data, self.per_row, self.reserved)
+        diagnosis.check_design(design, is_linear="index_fn" not in self.options)
+        return design
+
+    def with_method(self, design: Design) -> "Request":
+        """Choose the method, if the user did not."""
+        if self.method is not None:
+            return self
+        method = "klein_spady" if design.is_two_valued else "sls"
+        return dataclasses.replace(self, method=method, is_method_chosen=design.is_two_valued)
+
+    def job(self, design: Design) -> "Job":
+        """Pad the arrays, checking now what cannot be checked once they are traced."""
+        assert self.method is not None
+        options = dict(self.options)
+        name = "bernoulli" if self.method == "klein_spady" else options.get("family", "gaussian")
+        family = families.as_family(name)
+        if family is families.bernoulli and (
+            self.is_method_chosen or not family.accepts(design.y).all()
+        ):
+            design = design.as_binary()
+        diagnosis.check_response(design, family)
+        arrays = {name: options.pop(name) for name in _TRACED if name in options}
+        if isinstance(options.get("family"), families.Family):
+            arrays["family"] = options.pop("family")
+        if "key" in arrays:
+            arrays["key"] = as_key(arrays["key"])
+        if "trim" in arrays:
+            with jax.enable_x64(True):
+                arrays["trim"] = as_trim(arrays["trim"], len(design.y))
+        if "relative_bandwidth" in arrays:
+            check_positive("relative_bandwidth", arrays["relative_bandwidth"])
+        if "start" in arrays and "index_fn" not in options:
+            arrays["start"] = _start(arrays["start"], design.names)
+        per_row = jax.tree.map(pad, {"weights": np.ones_like(design.y), **design.per_row})
+        settings = Settings(self.method, self.covariance, tuple(sorted(options.items())))
+        return Job(self, design, pad(design.x), pad(design.y), per_row, arrays, settings)
+
+    def run(self, data: Any, analyser: Analyser) -> Results:
+        """Fit, through the given stand-in for `analyse`, and without issuing warnings."""
+        design = self.design(data)
+        job = self.with_method(design).job(design)
+        with jax.enable_x64(True):
+            analysis = analyser(job.x, job.y, job.per_row | job.arrays, job.settings)
+        return job.results(jax.device_get(analysis))
+
+
+class Job(NamedTuple):
+    """One analysis, ready to run."""
+
+    request: Request
+    design: Design
+    x: np.ndarray
+    y: np.ndarray
+    per_row: dict[str, np.ndarray]
+    arrays: dict[str, Any]
+    settings: Settings
+
+    def results(self, analysis: Analysis) -> Results:
+        """Raise if there is no estimate."""
+        request, design = self.request, self.design
+        diagnosis.check_status(design, Status(int(analysis.fit.status)))
+        concerns = diagnosis.concerns(design, analysis)
+        return Results(
+            request.formula,
+            design,
+            analysis,
+            concerns,
+            request.covariance,
+            request.is_method_chosen,
+        )
+
+
+def _start(start: Any, names: list[str]) -> np.ndarray:
+    """Starting values in the order of the covariates, matched by name if they have names."""
+    if isinstance(start, dict | pd.Series):
+        if set(start.keys()) != set(names):
+            raise DataError(f"`start` must name exactly the covariates {listing(names)}.")
+        start = [start[name] for name in names]
+    return np.asarray(start, dtype=float)

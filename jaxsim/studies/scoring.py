@@ -1,0 +1,170 @@
+"""What one replication records: an estimate set against the truth."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxsim import charts
+from jaxsim.arrays import full_precision
+from jaxsim.inference.bands import link_bands
+from jaxsim.inference.covariance import standard_covariance
+from jaxsim.inference.distributions import critical_value
+from jaxsim.inference.effects import marginal_effects
+from jaxsim.linear.algebra import unit
+from jaxsim.records import Errors, IndexFit
+from jaxsim.status import Status
+from jaxsim.studies.batches import Estimator
+from jaxsim.studies.designs import Design, Draw
+
+# What can be measured besides the estimate, and the columns that each adds.
+MEASURES = {
+    "errors": (),
+    "effects": ("effects_coverage",),
+    "bands": ("pointwise_coverage", "simultaneous_coverage"),
+}
+_POPULATION = 50_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Drawer:
+    """A replication's sample, from the seed's key and its number alone."""
+
+    design: Callable[[Array, int], Any]
+    n: int
+
+    def __call__(self, number: Array, key: Array) -> Draw:
+        """Draw it."""
+        result = self.design(jax.random.fold_in(key, number), self.n)
+        shapes = [jnp.shape(part) for part in result[:3]] if isinstance(result, tuple) else []
+        if (
+            len(shapes) < 3
+            or shapes[:2] != [(self.n, *shapes[2]), (self.n,)]
+            or len(shapes[2]) != 1
+        ):
+            raise ValueError(
+                "A design is a function of (key, n) that returns x, y and the true coefficients, "
+                f"of shapes (n, p), (n,) and (p,); with n = {self.n} it gave {shapes or result}."
+            )
+        x, y, coef = (jnp.asarray(part, float) for part in result[:3])
+        return Draw(x, y, coef, *result[3:])
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """Fit one sample and score it. It knows no design, so designs share its compilation."""
+
+    estimator: Estimator
+    chart: str
+    level: float
+    measures: tuple[str, ...]
+
+    @full_precision
+    def __call__(self, draw: Draw, arrays: dict[str, Any]) -> dict[str, Any]:
+        """A row's numbers, and what `against_link` needs for the rest."""
+        x, y, truth, cluster = draw
+        if cluster is not None and self.estimator.takes("cluster"):
+            arrays = {"cluster": cluster} | arrays
+        fit = self.estimator({"x": x, "y": y}, arrays)
+        coef, covariance, freedom = self._estimate(fit, x, y)
+        centred = x - x.mean(axis=0)
+        sign = jnp.where((centred @ coef) @ (centred @ truth) < 0, -1, 1)
+
+        def in_chart(chart: str) -> tuple[Array, Array]:
+            def convert(coef: Array) -> Array:
+                return charts.normalize(sign * coef, chart, x)
+
+            jacobian = jax.jacfwd(convert)(coef)
+            return convert(coef), jnp.sqrt(jnp.abs(jnp.sum(jacobian @ covariance * jacobian, 1)))
+
+        (estimate, errors), (standard, standard_errors) = in_chart(self.chart), in_chart("standard")
+        true, critical = charts.normalize(truth, self.chart, x), critical_value(self.level, freedom)
+        status = jnp.asarray(getattr(fit, "status", 0), jnp.int32)
+        is_lost = (status < Status.NONFINITE) & ~jnp.isfinite(estimate).all()
+        status = jnp.where(is_lost, Status.NONFINITE, status)
+        gap = jnp.minimum(*(jnp.linalg.norm(unit(coef) - s * unit(truth)) for s in (1, -1)))
+        row = {
+            "status": status,
+            "angle": jnp.where(status < Status.NONFINITE, jnp.degrees(2 * jnp.arcsin(gap / 2)), 90),
+            "coef": jnp.where(status < Status.NONFINITE, estimate, jnp.nan),
+            "true": true,
+        }
+        if self._has_errors(fit):
+            is_usable = status < Status.NONFINITE
+            row |= {
+                "std_error": errors,
+                "covered": is_usable & (jnp.abs(estimate - true) <= critical * errors),
+            }
+            row["rejected"] = is_usable & (jnp.abs(standard) > critical * standard_errors)
+        if isinstance(fit, IndexFit) and "effects" in self.measures:
+            effects = marginal_effects(fit, x, y)
+            row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]
+        if isinstance(fit, IndexFit) and "bands" in self.measures:
+            bands, indices = link_bands(fit, x, y, level=self.level), (x @ fit.coef, x @ truth)
+            own = fit.spec.chart or "sphere"
+            size = charts.size(truth, own, x) / charts.size(sign * fit.coef, own, x)
+            true_index = indices[1].mean() + sign * size * (bands.index - indices[0].mean())
+            row["_bands"] = dataclasses.replace(bands, index=true_index)  # type: ignore[assignment]
+        return row
+
+    def _has_errors(self, fit: Any) -> bool:
+        return "errors" in self.measures and (
+            isinstance(fit, IndexFit) or hasattr(fit, "covariance")
+        )
+
+    def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
+        """Coefficients, their covariance (0 if there is none), and its degrees of freedom."""
+        coef = getattr(fit, "coef", fit)
+        if not isinstance(coef, jax.Array) or coef.shape != x.shape[1:]:
+            raise ValueError(
+                f"In a study an estimator must return {x.shape[1]} coefficients, or a record "
+                "with them in `.coef`, and optionally `.status` and `.covariance`."
+            )
+        if not self._has_errors(fit):
+            return coef, jnp.zeros(2 * coef.shape, coef.dtype), None
+        if not isinstance(fit, IndexFit):
+            return coef, fit.covariance, None
+        errors = Errors(fit.cluster)
+        return *standard_covariance(fit, x, y, errors)[:2], errors.freedom
+
+
+@partial(jax.jit, static_argnums=0)
+@full_precision
+def against_link(design: Design, parts: dict[str, Any]) -> dict[str, Array]:
+    """Score a stack of effects and bands, which takes the true link."""
+    scores = {}
+    if "_bands" in parts:
+        bands = parts["_bands"]
+        curve = design.link_fn(bands.index)
+        scores["pointwise_coverage"] = jnp.mean(
+            (bands.lower <= curve) & (curve <= bands.upper), 1, float
+        )
+        inside = (bands.simultaneous_lower <= curve) & (curve <= bands.simultaneous_upper)
+        scores["simultaneous_coverage"] = inside.all(axis=1)
+    if "_effects" in parts:
+        values, reach, coefs = parts["_effects"]
+        x = design.draw_covariates(jax.random.key(0), _POPULATION)
+        truth = lax.map(lambda coef: _true_effects(design.link_fn, coef, x), coefs)
+        scores["effects_coverage"] = jnp.mean(jnp.abs(values - truth) <= reach, 1, float)
+    return scores
+
+
+def _true_effects(link_fn: Callable[[Array], Array], coef: Array, x: Array) -> Array:
+    index, least, most = x @ coef, x.min(axis=0), x.max(axis=0)
+    slope = jax.jvp(link_fn, (index,), (jnp.ones_like(index),))[1].mean()
+
+    def contrast(k: Array) -> Array:
+        rest = index - coef[k] * x[:, k]
+        change = link_fn(rest + coef[k] * most[k]) - link_fn(rest + coef[k] * least[k])
+        return change.mean() / (most[k] - least[k])
+
+    is_binary = jnp.all((x == least) | (x == most), axis=0)
+    return lax.map(
+        lambda k: lax.cond(is_binary[k], contrast, lambda k: coef[k] * slope, k),
+        jnp.arange(coef.size),
+    )

@@ -1,0 +1,112 @@
+"""From one row a replication to one row a coefficient, with Monte Carlo errors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsim.status import Status
+from jaxsim.text import printable
+
+CELL = ["design", "n", "estimator"]
+_SHOWN = {"true": ".4g", "mean": ".4g", "sd": ".3g", "bias": ".2g", "rmse": ".3g"}
+_SHOWN |= {"coverage": ".3f", "rejection": ".3f"}
+
+
+class Study:
+    """The results of a Monte Carlo study.
+
+    Attributes:
+        replications: A frame with one row for each design, size, estimator and replication.
+        summary: A frame with one row for each design, size, estimator and coefficient. A column
+            that ends in "_mc" is the Monte Carlo standard error of its namesake.
+    """
+
+    def __init__(self, replications: pd.DataFrame, chart: str | None) -> None:
+        self.replications = replications
+        first, lines = 1 + (chart == "first"), []  # That chart fixes the first coefficient.
+        for cell, rows in replications.groupby(CELL, sort=False):
+            keys, whole = dict(zip(CELL, cell, strict=True)), _of_cell(rows, first)
+            p = rows.filter(regex="^true_").notna().any().sum()
+            lines += [
+                keys | {"coefficient": k} | _of_coefficient(rows, k) | whole
+                for k in range(first, p + 1)
+            ]
+        self.summary = pd.DataFrame(lines)
+
+    def __repr__(self) -> str:
+        cells = self.summary.drop_duplicates(CELL)
+        rates = dict.fromkeys((name for name in cells if name.endswith("_coverage")), ".3f")
+        styles = {
+            "median_angle": ".2f",
+            "rms_angle": ".2f",
+            **rates,
+            "failures": "d",
+            "flagged": "d",
+            "seconds": ".2g",
+        }
+        return "\n\n".join(
+            [
+                _text(self.summary, [*CELL, "coefficient"], _SHOWN),
+                _text(cells, [*CELL, "replications"], styles),
+                "Monte Carlo errors are in brackets. Angles are in degrees, and seconds are wall "
+                "time a replication.\nFailures count as 90° and as not covering, and are not in "
+                "the means; flagged fits count in full.",
+            ]
+        )
+
+
+def _of_coefficient(rows: pd.DataFrame, k: int) -> dict[str, float]:
+    true, coef = rows[f"true_{k}"], rows[f"coef_{k}"]
+    error = (coef - true).dropna()
+    # Of the error, so that it has meaning when each sample has its own truth.
+    variance, squares = _mean("sd", (error - error.mean()) ** 2), _mean("rmse", error**2)
+    found = {"true": true.mean(), **_mean("mean", coef), "sd": error.std()}
+    found |= {"sd_mc": _ratio(variance["sd_mc"], 2 * error.std()), **_mean("bias", error)}
+    found |= {"rmse": squares["rmse"] ** 0.5}
+    found["rmse_mc"] = _ratio(squares["rmse_mc"], 2 * found["rmse"])
+    if f"covered_{k}" in rows:
+        found["std_error"] = (
+            rows[f"std_error_{k}"].median() if rows[f"std_error_{k}"].notna().any() else np.nan
+        )
+        found |= _mean("coverage", rows[f"covered_{k}"]) | _mean("rejection", rows[f"rejected_{k}"])
+    return found
+
+
+def _of_cell(rows: pd.DataFrame, first: int) -> dict[str, Any]:
+    # The order statistics one binomial standard deviation each side of the median.
+    low, median, high = rows.angle.quantile(0.5 + np.array([-0.5, 0, 0.5]) / len(rows) ** 0.5)
+    found = {"median_angle": median, "median_angle_mc": (high - low) / 2}
+    squares = _mean("rms_angle", rows.angle**2)
+    found["rms_angle"] = squares["rms_angle"] ** 0.5
+    found["rms_angle_mc"] = _ratio(squares["rms_angle_mc"], 2 * found["rms_angle"])
+    if "covered_1" in rows:
+        covered = rows.filter(regex="^covered_").iloc[:, first - 1 :]
+        found |= _mean("mean_coverage", covered.mean(axis=1))
+    for name in rows.filter(regex="_coverage$"):
+        found |= _mean(str(name), rows[name])
+    failed = rows.status >= Status.NONFINITE
+    counts = {"failures": int(failed.sum()), "flagged": int(((rows.status != 0) & ~failed).sum())}
+    return found | {"replications": len(rows), **counts, "seconds": rows.seconds.mean()}
+
+
+def _mean(name: str, values: pd.Series) -> dict[str, float]:
+    return {name: values.mean(), f"{name}_mc": values.sem()}
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom else 0.0
+
+
+def _text(frame: pd.DataFrame, keys: list[str], styles: dict[str, str]) -> str:
+    shown = frame[keys].map(lambda key: printable(str(key)))
+    for name, style in styles.items():
+        if name in frame and frame[name].notna().any():
+            errors = frame.get(f"{name}_mc", np.nan * frame[name])
+            shown[name] = [
+                ""
+                if pd.isna(value)
+                else format(value, style) + (f" ({error:.1g})" if error > 0 else "")
+                for value, error in zip(frame[name], errors, strict=True)
+            ]
+    return shown.to_string(index=False)
