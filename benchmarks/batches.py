@@ -47,7 +47,8 @@ def main() -> None:
         with jax.enable_x64(precision == 64):
             times = {name: seconds(call, [stack] * 5)[0] for name, call in calls.items()}
             print(
-                f"float{precision}, {count:,} fits at n = 200, p = {p}: batch {times['batch']:.3f} s, "
+                f"float{precision}, {count:,} fits at n = 200, p = {p}: "
+                f"batch {times['batch']:.3f} s, "
                 f"vmap {times['vmap']:.3f} s ({times['vmap'] / times['batch']:.1f}×)"
             )
             if arguments.rows:

@@ -14,7 +14,7 @@ from designs import draw
 ROUNDS = 5
 MILLION = (
     "import jax, jaxsim, designs; jax.config.update('jax_enable_x64', True);"
-    "x, y, _ = designs.draw(0, 10**6, 5, 'sine');"
+    "x, y, *_ = designs.draw(0, 10**6, 5, 'wave');"
     "jax.block_until_ready(jaxsim.covariance(jaxsim.sls(x, y), x, y))"
 )
 
@@ -36,7 +36,7 @@ def run(*arguments: str, cache: Path) -> tuple[float, float]:
 
 def command(folder: Path, n: int) -> list[str]:
     """Write a file of n rows, and give the arguments that fit it."""
-    x, y, _ = draw(n, n, 5, "wave")
+    x, y, *_ = draw(n, n, 5, "wave")
     path = folder / f"{n}.csv"
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(path, index=False, float_format="%.6f")
     return ["-m", "jaxsim", "fit", str(path), "y ~ ."]

@@ -61,7 +61,10 @@ def as_data(
         )
     n = x.shape[0]
     x = x[:, None] if x.ndim == 1 else x
-    return x, as_vector("y", y, n), None if weights is None else as_vector("weights", weights, n)
+    weights = None if weights is None else as_vector("weights", weights, n)
+    if isinstance(weights, jax.core.Tracer):  # What an absent row holds must reach no gradient.
+        weights = blank_absent(weights, weights)
+    return x, as_vector("y", y, n), weights
 
 
 def as_positive(name: str, value: ArrayLike) -> Array:

@@ -91,20 +91,22 @@ def chunks(work: Work, width: int | None = None) -> Iterator[Chunk]:
     # Compiled in this thread, where the caller's precision and other settings hold.
     program = _program(work.function, width, mesh).lower(part(0), shared).compile()
 
-    def run(members: Any, first: int) -> Any:
+    def run(members: Any, first: int) -> Chunk:
+        began, own = time.perf_counter(), slice(first, min(first + size, count))
         results = program(members, shared)
-        return jax.tree.map(lambda a: np.asarray(a.addressable_data(0))[: count - first], results)
+        results = jax.tree.map(
+            lambda a: np.asarray(a.addressable_data(0))[: count - first], results
+        )
+        seconds = (time.perf_counter() - began) * (own.stop - first) / size
+        return Chunk(own, results, seconds / min(threads, -(-count // size)))
 
-    pending: deque[tuple[int, Future[Any]]] = deque()
-    firsts, clock = deque(range(0, count, size)), time.perf_counter()
+    pending: deque[Future[Chunk]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        while firsts or pending:
-            while firsts and len(pending) < 2 * threads:
-                first = firsts.popleft()
-                pending.append((first, pool.submit(run, part(first), first)))
-            first, future = pending.popleft()
-            results, began, clock = future.result(), clock, time.perf_counter()
-            yield Chunk(slice(first, min(first + size, count)), results, clock - began)
+        for first in range(0, count, size):
+            pending.append(pool.submit(run, part(first), first))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def widest(shape: tuple[int, ...]) -> int:

@@ -1,7 +1,7 @@
 """Control flow that stays cheap under `vmap` and on large samples."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,36 @@ def when(needed: Array, update: Callable[[T], T], state: T) -> T:
         lambda carry: (jnp.zeros_like(needed), update(carry[1])),
         (needed, state),
     )[1]
+
+
+def search(function: Callable[..., T], *arrays: Any) -> T:
+    """Call a function full of loops, with no derivative; it must close over no traced array.
+
+    Under `vmap` every member waits for the slowest in each loop, which costs a CPU more than a
+    batch gains. So there the members go one by one.
+    """
+    one = jax.custom_batching.custom_vmap(function)
+
+    @one.def_vmap
+    def many(size: int, is_batched: list[Any], *arrays: Any) -> tuple[T, Any]:
+        flags, (leaves, tree) = jax.tree.leaves(is_batched), jax.tree.flatten(arrays)
+
+        def member(own: list[Array]) -> T:
+            rest = iter(own)
+            return function(
+                *tree.unflatten(
+                    [next(rest) if f else a for a, f in zip(leaves, flags, strict=True)]
+                )
+            )
+
+        own = [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag]
+        with jax.default_matmul_precision("highest"):  # A rule is traced outside the caller's.
+            results = (
+                lax.map(member, own) if jax.default_backend() == "cpu" else jax.vmap(member)(own)
+            )
+        return results, jax.tree.map(lambda _: True, results)
+
+    return one(*lax.stop_gradient(arrays))
 
 
 def select(condition: Array, if_true: T, if_false: T) -> T:

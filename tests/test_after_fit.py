@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import jaxsim
-from jaxsim import loops
+from jaxsim import devices
 
 ONES = np.ones(400)
 
@@ -93,11 +93,13 @@ def test_draws_depend_on_the_key_but_not_on_where_absent_rows_are(xy):
     assert np.abs(other - packed).max() > 1e-3
 
 
-def test_an_accelerators_batches_give_the_same_map(monkeypatch):
+def test_a_compiled_bootstrap_gives_the_same_draws_in_an_accelerators_batches(xy, monkeypatch):
+    fit = jaxsim.sls(*xy, weights=ONES)
+    expected = jaxsim.bootstrap(fit, *xy, draws=20).coef[:5]
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    np.testing.assert_array_equal(
-        loops.map_batches(lambda k: k**2, np.arange(7), 2**21), np.arange(7) ** 2
-    )
+    monkeypatch.setattr(devices, "widest", lambda shape: 4)
+    actual = jax.jit(lambda fit: jaxsim.bootstrap(fit, *xy, draws=5))(fit).coef
+    np.testing.assert_allclose(actual, expected, atol=1e-7)
 
 
 def test_bands_and_effects_cover_for_a_binary_response():

@@ -41,9 +41,8 @@ def test_the_batch_example_covers():
 
 def run_example(name):
     with jax.enable_x64(False):
-        return jax.device_get(
-            {k: v for k, v in runpy.run_path(str(ROOT / "examples" / name)).items() if k[0] != "_"}
-        )
+        names = runpy.run_path(str(ROOT / "examples" / name))
+    return jax.tree.map(lambda v: np.asarray(v) if isinstance(v, jax.Array) else v, names)
 
 
 def test_the_optax_loop_ends_at_one_direction_in_every_chart():

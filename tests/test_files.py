@@ -12,7 +12,7 @@ CLEAN = "y,x,g\n1.5,2,None\n2.25,-1,some\n0.5,4,None\n"
 def design_of(tmp_path, content, formula=FORMULA):
     path = tmp_path / "data.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return build_design(formula, read_table(path, formula), None)
+    return build_design(formula, read_table(path, formula), {}, ())
 
 
 @pytest.mark.parametrize(

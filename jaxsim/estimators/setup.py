@@ -12,6 +12,7 @@ from jaxsim.clusters import MISSING, renumber
 from jaxsim.linear.algebra import unit
 from jaxsim.linear.likelihood import Likelihood
 from jaxsim.linear.scaling import Prepared, Sample, prepare, prepare_response, rescale
+from jaxsim.loops import search
 from jaxsim.records import IndexFit, Inputs, Scaling, Spec
 from jaxsim.search.index import GeneralIndex, Index, LinearIndex
 from jaxsim.search.model import LINK_SPLINES, Model
@@ -36,7 +37,7 @@ class Setup(NamedTuple):
         if self.start is not None:
             return Finalists.only(self.start)
         assert self.prepared.lattice is not None
-        return shortlist(tame, self.prepared.lattice, weights, key)
+        return search(shortlist, tame, self.prepared.lattice, weights, key)
 
 
 def set_up(x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec) -> Setup:

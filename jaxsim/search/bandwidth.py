@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsim.derivatives import as_if
+from jaxsim.loops import search
 
 _RATIO = 1.6
 _RUNGS = 18
@@ -34,7 +35,7 @@ def cross_validate(
     `losses_of(data)(h)` gives the loss to minimise and a value to report; the result is the
     bandwidth chosen and that value there, both differentiable in `data` and `floor`.
     """
-    chosen = _walk(losses_of(lax.stop_gradient(data)), lax.stop_gradient(floor))
+    chosen = search(lambda data, floor: _walk(losses_of(data), floor), data, floor)
     return as_if(partial(_last_steps, losses_of), chosen, (data, floor))
 
 

@@ -1,5 +1,6 @@
 """The second half of the global search: finish the best starts on all rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxsim.derivatives import as_root
 from jaxsim.linear.overlap import APART
 from jaxsim.linear.scaling import Sample
-from jaxsim.loops import select
+from jaxsim.loops import search, select
 from jaxsim.records import Spec
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
 from jaxsim.search.index import LinearIndex
@@ -52,7 +53,7 @@ def finish(
 
     The link is smoothed over `width` standard deviations of the index, or by REML if None.
     """
-    found = _race(*lax.stop_gradient((sample, model, start, width)), spec)
+    found = search(partial(_race, spec=spec), sample, model, start, width)
     is_unique = isinstance(model.indexer, LinearIndex)
     return found._replace(
         optimum=as_root(equations, is_unique, found.optimum, (sample, model, width))

@@ -1,5 +1,6 @@
 """Minimise a kernel criterion jointly over the direction and the bandwidths."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.derivatives import as_root
+from jaxsim.loops import search
 from jaxsim.records import Spec
 from jaxsim.search.index import Index
 from jaxsim.search.minimize import Minimum, minimize
@@ -41,14 +43,15 @@ def minimize_jointly(
     is_loose = spec.optimizer is not None and spec.tolerance is None  # Adam never gets closer.
     tolerance = LOOSE if is_loose else step_tolerance(spec, count)
     data = (problem, start, floors)
-    frozen = lax.stop_gradient(data)
-    found = minimize(
-        lambda params: _objective(params, frozen),
-        jnp.zeros(len(start.spread) + floors.size, floors.dtype),
-        spec.optimizer,
-        spec.max_steps,
-        jnp.maximum(tolerance**2, 10 * jnp.finfo(floors.dtype).eps * start.scale),
-    )
+    limit = jnp.maximum(tolerance**2, 10 * jnp.finfo(floors.dtype).eps * start.scale)
+
+    def run(data: Any, limit: Array) -> Minimum:
+        first = jnp.zeros(len(start.spread) + floors.size, floors.dtype)
+        return minimize(
+            partial(_objective, data=data), first, spec.optimizer, spec.max_steps, limit
+        )
+
+    found = search(run, data, limit)
     params = as_root(jax.grad(_objective), False, found.params, data)
     return *start.point(params, floors), found
 

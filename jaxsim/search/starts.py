@@ -52,7 +52,6 @@ def shortlist(
 
     `tame` carries the weights it was whitened with; `weights` marks the absent rows.
     """
-    tame, lattice = lax.stop_gradient((tame, lattice))
     p = tame.z.shape[1]
     moments = moment_directions(tame)
     small = tame.thinned(search_rows(p), weights)

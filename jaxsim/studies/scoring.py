@@ -101,6 +101,9 @@ class Scorer:
                 "covered": is_usable & (jnp.abs(estimate - true) <= critical * errors),
             }
             row["rejected"] = is_usable & (jnp.abs(standard) > critical * standard_errors)
+            if self.chart == "first":  # That coefficient is fixed.
+                for name in ("std_error", "covered"):
+                    row[name] = row[name].astype(float).at[0].set(jnp.nan)
         if isinstance(fit, IndexFit) and "effects" in self.measures:
             effects = marginal_effects(fit, x, y)
             row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]

@@ -26,7 +26,7 @@ class Study:
         self.replications = replications
         first, lines = 1 + (chart == "first"), []  # That chart fixes the first coefficient.
         for cell, rows in replications.groupby(CELL, sort=False):
-            keys, whole = dict(zip(CELL, cell, strict=True)), _of_cell(rows, first)
+            keys, whole = dict(zip(CELL, cell, strict=True)), _of_cell(rows)
             p = rows.filter(regex="^true_").notna().any().sum()
             lines += [
                 keys | {"coefficient": k} | _of_coefficient(rows, k) | whole
@@ -73,7 +73,7 @@ def _of_coefficient(rows: pd.DataFrame, k: int) -> dict[str, float]:
     return found
 
 
-def _of_cell(rows: pd.DataFrame, first: int) -> dict[str, Any]:
+def _of_cell(rows: pd.DataFrame) -> dict[str, Any]:
     # The order statistics one binomial standard deviation each side of the median.
     low, median, high = rows.angle.quantile(0.5 + np.array([-0.5, 0, 0.5]) / len(rows) ** 0.5)
     found = {"median_angle": median, "median_angle_mc": (high - low) / 2}
@@ -81,7 +81,7 @@ def _of_cell(rows: pd.DataFrame, first: int) -> dict[str, Any]:
     found["rms_angle"] = squares["rms_angle"] ** 0.5
     found["rms_angle_mc"] = _ratio(squares["rms_angle_mc"], 2 * found["rms_angle"])
     if "covered_1" in rows:
-        covered = rows.filter(regex="^covered_").iloc[:, first - 1 :]
+        covered = rows.filter(regex="^covered_")
         found |= _mean("mean_coverage", covered.mean(axis=1))
     for name in rows.filter(regex="_coverage$"):
         found |= _mean(str(name), rows[name])
