@@ -72,7 +72,7 @@ def chunks(work: Work, width: int | None = None) -> Iterator[Chunk]:
     if width is not None:
         check_count("width", width, 1)
     devices, count, cells = jax.devices(), _count(work), math.prod(work.shape)
-    is_cpu, most = devices[0].platform == "cpu", -(-count // len(devices))
+    is_cpu, most = jax.default_backend() == "cpu", -(-count // len(devices))
     width = min(int(width or (1 if is_cpu else widest(work.shape))), most)
     # Lone CPU calls run side by side, but calls that span devices must keep their order.
     threads = min(_cores(), max(_CPU_CELLS // (cells * width), 1))

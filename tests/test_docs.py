@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[1]
         ("docs/front-door.md", "results"),
         ("docs/core.md", "fit"),
         ("docs/inference.md", "fit"),
+        ("docs/studies.md", "fits"),
     ],
 )
 def test_python_blocks_run(page, result, monkeypatch):
@@ -30,7 +31,7 @@ def test_python_blocks_run(page, result, monkeypatch):
     with jax.enable_x64(False):
         for block in re.findall(r"```python\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL):
             exec(block, names)
-    assert names[result].status == Status.OK
+    assert np.all(names[result].status == Status.OK)
 
 
 def test_the_batch_example_covers():

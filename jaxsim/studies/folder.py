@@ -53,7 +53,8 @@ class Folder:
         order = np.lexsort(self._places(rows)[::-1])
         if np.any(np.diff(order) < 0):
             rows = rows.iloc[order].reset_index(drop=True)
-            _replace(self._path / _ROWS, rows.to_csv(index=False).encode())
+            header, *lines = (self._path / _ROWS).read_bytes().splitlines(keepends=True)
+            _replace(self._path / _ROWS, header + b"".join(lines[k] for k in order))
         study = Study(rows, self._plan.cells[0].scorer.chart)
         _replace(self._path / "summary.csv", study.summary.to_csv(index=False).encode())
         picture = io.BytesIO()
@@ -66,7 +67,7 @@ class Folder:
             ("n", "replication", "status"), int
         )
         types |= dict.fromkeys(("design", "estimator", "version"), str)  # type: ignore[arg-type]
-        options = {"keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
+        options = {"keep_default_na": False, "na_values": [""], "skip_blank_lines": False}
         try:
             rows = pd.read_csv(self._path / _ROWS, dtype=types, **options)
         except ValueError as error:
