@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -10,6 +11,7 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_disable_most_optimizations", True)
 if jax.__version__.startswith("0.10."):
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
 
 
 @pytest.fixture
