@@ -38,8 +38,8 @@ def search(function: Callable[..., T], *arrays: Any) -> T:
         def member(own: list[Array]) -> T:
             rest = iter(own)
             return function(
-                *tree.unflatten(
-                    [next(rest) if f else a for a, f in zip(leaves, flags, strict=True)]
+                *jax.tree.unflatten(
+                    tree, [next(rest) if f else a for a, f in zip(leaves, flags, strict=True)]
                 )
             )
 

@@ -99,3 +99,15 @@ def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
         groups.predict(data.assign(g="c"))
     with pytest.raises(DataError, match="None of the 400 groups"):
         jaxsim.fit("y ~ x2 + x3", data, by="x1")
+
+
+def test_a_second_call_compiles_only_if_the_function_has_changed(xy):
+    def total(x, y):
+        return scale * jaxsim.smooth(x[:, 0], y, 1.0).value.sum()
+
+    results, programs = [], []
+    for scale in (1.0, 1.0, 3.0):  # noqa: B007
+        results.append(jaxsim.batch(total, xy[0], xy[1][None])[0])
+        programs.append(devices._program.cache_info().misses)
+    assert results[2] == pytest.approx(3 * results[0])
+    assert np.diff(programs).tolist() == [0, 1]

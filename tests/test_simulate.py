@@ -95,9 +95,10 @@ def test_responses_have_the_stated_mean_and_variance(response, variance):
     ("arguments", "named"),
     [
         ({"sizes": [50, 50]}, "`sizes`"),
+        ({"estimators": {"a": {}}}, "`method`"),
         ({"replications": 0}, "`replications`"),
         ({"replicates": 5}, "replicates"),
-        ({"estimators": {"a": {"kernal": "gaussian"}}}, "Estimator 'a'.*'kernal'"),
+        ({"estimators": {"sls": {"kernal": "gaussian"}}}, "Estimator 'sls'.*'kernal'"),
         ({"estimators": {"=A1": "sls"}}, "starts with a letter"),
         ({"estimators": lambda x, y: y}, "3 coefficients"),
         ({"design": lambda key, n: (jnp.ones((n, 2)), jnp.ones(n))}, "true coefficients"),
@@ -106,3 +107,27 @@ def test_responses_have_the_stated_mean_and_variance(response, variance):
 def test_bad_arguments_are_named(arguments, named):
     with pytest.raises((TypeError, ValueError), match=named):
         jaxsim.simulate(**{"design": LINE, "sizes": 50, **arguments})
+
+
+def test_functions_that_read_a_changing_variable_are_traced_again():
+    def link(u):
+        return slope * u
+
+    def scaled(x, y):
+        return least_squares(x, y).coef * factors
+
+    design, summaries = Design(link=link, p=2), []
+    for slope, factors in ((1, np.ones(2)), (10, np.ones(2)), (10, np.array([1, 0.2]))):  # noqa: B007
+        summaries.append(jaxsim.simulate(design, 50, scaled, replications=200).summary)
+    assert summaries[0].median_angle[0] > 5 * summaries[1].median_angle[0]
+    assert summaries[2].bias[1] < -0.2  # Shrinkage shows, though each sample has its own signs.
+
+
+def test_a_missing_standard_error_is_flagged_and_an_impossible_design_refused():
+    def doubtful(x, y):
+        fit = least_squares(x, y)
+        return SimpleNamespace(coef=fit.coef, covariance=jnp.sign(y[0]) * fit.covariance)
+
+    assert 70 < jaxsim.simulate(LINE, 50, doubtful, replications=200).summary.flagged[0] < 130
+    with pytest.raises(ValueError, match="range of a bernoulli mean"):
+        Design(link="sin", p=2, response="bernoulli")

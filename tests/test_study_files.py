@@ -70,6 +70,14 @@ def test_a_torn_file_resumes_without_redoing_what_is_there(finished, tmp_path):
     assert (folder / "replications.csv").read_bytes().splitlines(True)[9:20] == lines[9:20]
 
 
+def test_more_replications_extend_a_study_but_fewer_do_not(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "out")
+    assert simulate(folder, CONFIG.replace("= 40", "= 45")).exit_code == 0
+    assert contents(folder)["replications.csv"].startswith(contents(finished)["replications.csv"])
+    assert simulate(folder).exit_code == 1
+    assert len(rows(folder)) == 45
+
+
 def test_a_killed_run_keeps_its_work_and_frees_its_folder(finished, tmp_path):
     text, file = CONFIG.replace("= 40", "= 600"), tmp_path / "out" / "replications.csv"
     (tmp_path / "study.toml").write_text(text)
@@ -111,8 +119,8 @@ def test_a_folder_that_is_not_this_runs_is_left_alone(finished, tmp_path, case):
     [
         ("replications", "replicatons", "'replicatons' in the top level. Did you mean"),
         ("coef", "coeff", "'coeff' in design 1"),
-        ('["sls"]', '{ a = { kernal = "gaussian" } }', "'kernal'"),
-        ('["sls"]', '{ a = { kernel = "gausian" } }', "'gausian'"),
+        ('["sls"]', '{ sls = { kernal = "gaussian" } }', "'kernal'"),
+        ('["sls"]', '{ sls = { kernel = "gausian" } }', "'gausian'"),
         ('"sin"', '"sine"', "`link`"),
         ("[60]", '"60"', "`sizes`"),
         ("seed = 1", "seed = ", "not a TOML file"),

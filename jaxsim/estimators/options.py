@@ -152,7 +152,11 @@ def as_trim(trim: ArrayLike | None, size: int) -> Array | None:
     array: Any = trim if isinstance(trim, jax.Array) else np.asarray(trim)
     if array.shape == (size,) and array.dtype == bool:
         return jax.device_put(array)
-    if array.shape or not (isinstance(trim, jax.core.Tracer) or 0 <= array < 0.5):
+    if (
+        array.shape
+        or array.dtype.kind not in "fiu"
+        or not (isinstance(trim, jax.core.Tracer) or 0 <= array < 0.5)
+    ):
         raise ValueError(
             "`trim` must be a share of the rows under 0.5, such as 0.02, or booleans of shape "
             f"({size},) that are True for the rows to trim."

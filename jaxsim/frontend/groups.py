@@ -82,12 +82,13 @@ class GroupResults(Mapping[Any, Results]):
         lines = [f"{first.formula}, by {', '.join(self._by)}; method {first.spec.method}"]
         lines += [f"{self.dropped} rows with no label dropped"] * bool(self.dropped)
         facts = self.table.astype({"n": "string"}).fillna({"n": ""})
-        lines += ["", *table(pd.concat([self.coef, facts], axis=1).set_axis(names))]
-        lines += [
-            "",
-            f"Standard errors ({first.covariance_kind})",
-            *table(self.std_errors.set_axis(names)),
-        ]
+        errors = f"Standard errors ({first.covariance_kind})"
+        for title, frame in (
+            ("Groups", facts),
+            ("Coefficients", self.coef),
+            (errors, self.std_errors),
+        ):
+            lines += ["", title, *table(frame.set_axis(names), is_by_covariate=True)]
         return "\n".join(map(printable, lines + [f"Warning: {m}" for m in self.warnings]))
 
     def to_dict(self) -> dict[str, Any]:
@@ -110,7 +111,7 @@ class _Analyser:
 
 def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
     """Fit each group as if it were alone, but all by one method; a failure is its group's own."""
-    data, by = as_frame(data), [by] if isinstance(by, str) else list(by)
+    data, by = as_frame(data), list(by) if isinstance(by, list | tuple) else [by]
     if not by or not all(isinstance(name, str) for name in by):
         raise TypeError("`by` must be a column's name, or a list of names.")
     groups = _groups(data, by)
@@ -129,10 +130,10 @@ def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
         own = dataclasses.replace(request, per_row=per_row)
         try:
             job = own.job(own.design(data.iloc[rows]))
-            alike[job.x.shape][label] = job
+            alike[job.x.shape, *job.design.names][label] = job
         except DataError as error:
             outcomes[label] = str(error)
-    for shape, jobs in alike.items():
+    for (shape, *_), jobs in alike.items():
         first = next(iter(jobs.values()))
         members = [(job.x, job.y, job.per_row) for job in jobs.values()]
         stacked = jax.tree.map(lambda *parts: np.stack(parts), *members)

@@ -62,8 +62,9 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
     return "\n".join(map(printable, lines))
 
 
-def table(frame: pd.DataFrame) -> list[str]:
-    """The lines of a table of estimates, with 95% intervals if any."""
+def table(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[str]:
+    """The lines of a table of estimates and 95% intervals, or of one with a column a covariate."""
+    styles, headings = ({}, {}) if is_by_covariate else (_STYLES, _HEADINGS)
 
     def cell(value: float | str, style: str) -> str:
         if isinstance(value, str):
@@ -72,8 +73,10 @@ def table(frame: pd.DataFrame) -> list[str]:
 
     columns = [["", *(cell(label, "#.4g") for label in frame.index)]]
     for name, values in frame.items():
-        style = _STYLES.get(str(name), "#.4g")
-        columns.append([_HEADINGS.get(str(name), str(name)), *(cell(v, style) for v in values)])
+        style = styles.get(str(name), "#.4g")
+        columns.append(
+            [printable(headings.get(str(name), str(name))), *(cell(v, style) for v in values)]
+        )
     widths = [max(map(len, column)) for column in columns]
     return [
         row[0].ljust(widths[0])

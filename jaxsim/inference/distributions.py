@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike
 def check_level(level: float) -> None:
     """Refuse what cannot be a coverage."""
     if isinstance(level, str) or not 0.5 <= level < 1:
-        raise ValueError(f"`level` is the coverage, from 0.5 to 1, such as 0.95; not {level}.")
+        raise ValueError(f"`level` is the coverage, from 0.5 to 1, such as 0.95; not {level!r}.")
 
 
 def two_sided(statistic: Array, freedom: Array | None) -> Array:

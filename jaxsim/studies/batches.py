@@ -12,6 +12,7 @@ from jaxsim.arrays import check_choice
 from jaxsim.clusters import as_cluster
 from jaxsim.devices import Work, map_members
 from jaxsim.estimators.registry import METHODS
+from jaxsim.studies.tracing import Tracer
 
 _PER_ROW = ("weights", "cluster", "trim")
 # The options that may differ by member, and how many axes one member's value has.
@@ -39,9 +40,8 @@ class Estimator:
         return self.function(arrays.pop("x"), arrays.pop("y"), **arrays, **dict(self.options))
 
     def takes(self, option: str) -> bool:
-        """Whether the function has this option."""
-        parameters = inspect.signature(self.function).parameters.values()
-        return any(p.name == option or p.kind is p.VAR_KEYWORD for p in parameters)
+        """Whether the function names this option; `**options` may well ignore it."""
+        return option in inspect.signature(self.function).parameters
 
 
 def batch(
@@ -60,7 +60,7 @@ def batch(
 
     Args:
         estimator: A method's name, or any JAX function `f(x, y, **options)` that returns a
-            pytree. Reuse the function, as a new one recompiles.
+            pytree.
         x: Shape (m, n, p); or (n, p), for many responses on one x; or a list of m arrays of
             unequal length, which are padded with rows of weight 0.
         y: Shape (m, n), or such a list.
@@ -89,6 +89,7 @@ def batch(
         axes = (_AXES | {"x": 2, "y": 1}).get(name)
         if axes is not None and not (name == "start" and "index_fn" in arrays):
             value = _as_array(name, value)
+            axes -= name == "trim" and value.dtype != bool  # A share, not a mask.
             is_own = value.ndim > axes + (name == "key" and value.dtype == np.uint32)
             if is_own and len(value) != len(y):
                 raise ValueError(f"`{name}` has {len(value)} members, but `y` has {len(y)}.")
@@ -96,12 +97,17 @@ def batch(
                 static[name] = value.item()
             else:
                 (members if is_own else shared)[name] = value
+        elif isinstance(value, list) and any(isinstance(item, str) for item in value):
+            raise ValueError(f"`{name}` must be the same for every member.")
         else:
             (static if is_hashable(value) else shared)[name] = value
     fit_fn = Estimator.of(estimator, static)
     if is_ragged and not fit_fn.takes("weights"):
-        raise TypeError("Members of unequal size are padded, so the estimator must take `weights`.")
-    return map_members(Work(fit_fn, members, shared, x.shape[-2:]), width, "Fitting", progress)
+        raise TypeError(
+            "Members of unequal size are padded, so the estimator needs a `weights` argument."
+        )
+    work = Tracer()(Work(fit_fn, members, shared, x.shape[-2:]))
+    return map_members(work, width, "Fitting", progress)
 
 
 def _as_array(name: str, value: Any) -> Any:
@@ -111,7 +117,11 @@ def _as_array(name: str, value: Any) -> Any:
         if isinstance(value, int):
             raise TypeError(f"`key` must be a JAX key: pass jax.random.key({value}).")
         return jax.numpy.stack(value) if isinstance(value, list | tuple) else value
-    array = np.asarray(value)
+    array = (
+        np.ma.filled(value.astype(float), np.nan)
+        if np.ma.isMaskedArray(value)
+        else np.asarray(value)
+    )
     if name != "cluster":
         return array
     return np.asarray(as_cluster(array.ravel(), array.size)).reshape(array.shape)
@@ -122,7 +132,9 @@ def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     sizes, stacked = [len(member) for member in arrays["y"]], {}
     arrays = {"weights": [np.ones(size) for size in sizes]} | arrays
     for name in ("x", "y", *_PER_ROW):
-        if name not in arrays or np.isscalar(arrays[name]):
+        if name not in arrays or np.isscalar(arrays[name]) or np.isscalar(arrays[name][0]):
+            if name in ("x", "y"):
+                raise ValueError(f"`{name}` must be a list with one array for each member.")
             continue
         parts = [_as_array(name, member) for member in arrays[name]]
         if [len(np.atleast_1d(part)) for part in parts] != sizes:

@@ -13,6 +13,7 @@ from jaxsim.text import suggestion
 
 _OPTIONS = ("replications", "seed", "chart", "level", "measures")
 _REQUIRED = ("sizes", "designs", "estimators")
+_NAMED = ("response", "link", "covariates", "p", "correlation", "noise", "spread", "clusters")
 _FIELDS = [field.name for field in dataclasses.fields(Design)]
 
 
@@ -79,5 +80,5 @@ def _check_table(where: str, table: Any, known: Iterable[str]) -> None:
 
 def _describe(table: dict[str, Any]) -> str:
     return ", ".join(
-        v if isinstance(v, str) else f"{k} {v}" for k, v in table.items() if k != "coef"
+        v if isinstance(v, str) else f"{k} {v}" for k in _NAMED if (v := table.get(k)) is not None
     )

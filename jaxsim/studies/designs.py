@@ -12,6 +12,7 @@ from jax import random
 from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
 
+from jaxsim import families
 from jaxsim.arrays import MAX_COVARIATES, check_choice, check_count, full_precision
 from jaxsim.linear.algebra import unit
 
@@ -157,6 +158,11 @@ class Design:
                 raise ValueError(f"`clusters` is not available for a {self.response} response.")
         if self.response in ("bernoulli", "poisson") and self.spread != "constant":
             raise ValueError(f"A {self.response} response has no noise for `spread` to change.")
+        if self.response not in NOISES:
+            reach = 2.5 * math.hypot(*self.coef or [1])
+            mean = np.asarray(self.link_fn(jnp.linspace(-reach, reach, 51)))
+            if not families.FAMILIES[self.response].accepts(mean).all():
+                raise ValueError(f"This `link` leaves the range of a {self.response} mean.")
 
     @property
     def link_fn(self) -> Callable[[Array], Array]:

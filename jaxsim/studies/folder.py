@@ -28,8 +28,8 @@ class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:
         self._path, self._plan, self._header = path, plan, [*columns(plan), "version"]
 
-    def todo(self) -> np.ndarray:
-        """Which replications of each cell have no row yet; a line cut short by a kill is none."""
+    def resume(self) -> np.ndarray:
+        """Drop any line cut short by a kill, and say which replications of each cell are left."""
         file = self._path / _ROWS
         content = file.read_bytes() if file.exists() else b""
         if not content.endswith(b"\n"):
@@ -114,7 +114,7 @@ def open_folder(path: Path, config: dict[str, Any], plan: Plan) -> Iterator[Fold
 
 
 def _check_owner(path: Path, config: dict[str, Any]) -> bool:
-    """Whether the folder is this study's, or else empty; anything else is an error."""
+    """Whether the folder's record is this study's; False if it is empty or can be extended."""
     remedy = "Nothing was changed. Choose another --out."
     if not (path / _MANIFEST).exists():
         if any(not entry.name.startswith(".") for entry in path.iterdir()):
@@ -129,7 +129,10 @@ def _check_owner(path: Path, config: dict[str, Any]) -> bool:
         raise ValueError(
             f"{path} has format {version!r}, and this release reads {FORMAT}. Upgrade jaxsim."
         )
-    if changed := sorted(key for key in stored | config if stored.get(key) != config.get(key)):
+    changed = sorted(key for key in stored | config if stored.get(key) != config.get(key))
+    if changed == ["replications"] and config.get(changed[0], 0) > stored.get(changed[0], np.inf):
+        return False
+    if changed:
         raise ValueError(
             f"{path} holds another study, which differs in {', '.join(changed)}. {remedy}"
         )

@@ -59,8 +59,14 @@ def make_plan(
     check_count("seed", seed, 0, 2**32 - 1)
     check_choice("chart", chart, charts.CHARTS)
     check_level(level)
-    for name, values in (("sizes", sizes), ("measures", measures)):
-        if np.ndim(values) != 1 or len(set(values)) != len(values):
+    only = only or {}
+    lists: list[tuple[str, Any]] = [
+        ("sizes", sizes),
+        ("measures", measures),
+        *(("estimators", v) for v in only.values()),
+    ]
+    for name, values in lists:
+        if np.ndim(values) != 1 or len(set(map(str, values))) != len(values):
             raise ValueError(f"`{name}` must be a list without repeats, but is {values!r}.")
     for measure in measures:
         check_choice("measures", measure, MEASURES)
@@ -89,10 +95,10 @@ def make_plan(
             draw = jax.eval_shape(drawer, 0, jax.random.key(0))
             if chart == "first" and (getattr(design, "coef", None) or [1])[0] == 0:
                 raise ValueError(f"Design {label!r} has a first coefficient of 0: change `chart`.")
-            for name in (only or {}).get(label, estimators):
+            for name in only.get(label, estimators):
                 check_choice("estimators", name, estimators)
                 try:
-                    estimator, arrays = _as_estimator(estimators[name])
+                    estimator, arrays = _as_estimator(name, estimators[name])
                     scorer = Scorer(estimator, chart, float(level), measures)
                     if (signature := (name, draw.x.shape[1], draw.cluster is None)) not in traced:
                         jax.eval_shape(scorer, draw, arrays)
@@ -100,14 +106,18 @@ def make_plan(
                     raise ValueError(f"Estimator {name!r}: {error}") from error
                 traced.add(signature)
                 cells.append(Cell(label, int(n), name, draw.x.shape[1], drawer, scorer, arrays))
+    for name in estimators.keys() - {cell.estimator for cell in cells}:
+        raise ValueError(f"No design lists the estimator {name!r}. List it, or remove it.")
     return Plan(cells, int(replications), int(seed))
 
 
-def _as_estimator(entry: Any) -> tuple[Estimator, dict[str, Any]]:
-    """From a name, a function, or a dict of `method` and its options."""
+def _as_estimator(name: str, entry: Any) -> tuple[Estimator, dict[str, Any]]:
+    """From a name, a function, or a dict of `method` and its options; by default, its `name`."""
     options = dict(entry) if isinstance(entry, Mapping) else {"method": entry}
-    method = options.pop("method", "m_estimate" if "family" in options else "sls")
+    method = options.pop("method", "m_estimate" if "family" in options else name)
     if "chart" in options:
         raise ValueError("`chart` is set for the whole study, so that estimators can be compared.")
     arrays = {k: np.asarray(options.pop(k)) for k in list(options) if not is_hashable(options[k])}
+    if isinstance(options.get("key"), int):
+        arrays["key"] = jax.random.key(options.pop("key"))  # type: ignore[assignment]
     return Estimator.of(method, options), arrays

@@ -1,6 +1,7 @@
 """Run a plan, and turn what comes back into rows of a table."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxsim.progress import progress_bar
 from jaxsim.studies.plan import Cell, Plan, make_plan
 from jaxsim.studies.scoring import MEASURES, against_link
 from jaxsim.studies.summary import Study
+from jaxsim.studies.tracing import Tracer
 
 _HELD_CELLS = 2**24  # Of simulated data, at one time.
 _SCORED = 16
@@ -23,9 +25,13 @@ def simulate(
     sizes: int | Sequence[int],
     estimators: Any = "sls",
     *,
+    replications: int = 500,
+    seed: int = 0,
+    chart: str = "sphere",
+    level: float = 0.95,
+    measures: Sequence[str] = ("errors",),
     width: int | None = None,
     progress: bool | None = None,
-    **options: Any,
 ) -> Study:
     """Run a Monte Carlo study, on every core, device and process there is.
 
@@ -38,15 +44,12 @@ def simulate(
         sizes: Sample sizes.
         estimators: A method's name or a function `f(x, y)`; or a list of these; or a dict by
             name, whose values may also be dicts of `method` and its options.
+        replications: How many samples for each design and size.
+        seed: From which they all follow.
+        chart: How coefficients are scaled. Signs follow the truth.
+        level: The intervals' coverage; tests are at one minus this.
+        measures: Any of "errors", "effects" and "bands": whose coverage to record.
         width, progress: As for `batch`.
-        **options: Any of those below.
-
-    Keyword Args:
-        replications: 500 by default.
-        seed: 0 by default.
-        chart: How coefficients are scaled; "sphere" by default. Signs follow the truth.
-        level: The intervals' coverage, 0.95 by default; tests are at one minus this.
-        measures: Any of "errors" (the default), "effects" and "bands": whose coverage to record.
     """
     if not isinstance(estimators, Mapping):
         listed = estimators if isinstance(estimators, list | tuple) else [estimators]
@@ -58,27 +61,36 @@ def simulate(
     designs = (
         design if isinstance(design, Mapping) else {_name(getattr(design, "link", design)): design}
     )
-    plan = make_plan(designs, np.atleast_1d(sizes).tolist(), estimators, **options)
-    todo = np.ones((len(plan.cells), plan.replications), bool)
-    return Study(
-        pd.concat(run(plan, todo, width, progress), ignore_index=True), options.get("chart")
+    plan = make_plan(
+        designs,
+        np.atleast_1d(sizes).tolist(),
+        estimators,
+        replications=replications,
+        seed=seed,
+        chart=chart,
+        level=level,
+        measures=measures,
     )
+    todo = np.ones((len(plan.cells), plan.replications), bool)
+    return Study(pd.concat(run(plan, todo, width, progress), ignore_index=True), chart)
 
 
 def run(
     plan: Plan, todo: np.ndarray, width: int | None, progress: bool | None
 ) -> Iterator[pd.DataFrame]:
     """Rows for the replications that `todo` marks in each cell, a few at a time."""
-    key, header = jax.random.key(plan.seed), columns(plan)
+    key, header, trace = jax.random.key(plan.seed), columns(plan), Tracer()
     with progress_bar("Simulating", int(todo.sum()), progress) as advance:
         for cell, wanted in zip(plan.cells, todo, strict=True):
             shape, left = (cell.n, cell.p), np.flatnonzero(wanted).astype(np.int32)
+            score_fn = jax.jit(partial(against_link, cell.drawer.design))
             held = max(_HELD_CELLS // (cell.n * cell.p), jax.device_count())
             for numbers in np.array_split(left, -(-len(left) // held)) if len(left) else []:
                 # Drawn apart from the fit and one by one, so that no width can change a bit.
-                draws = map_members(Work(cell.drawer, numbers, key, shape), 1, "", False)
-                for chunk in chunks(Work(cell.scorer, draws, cell.arrays, shape), width):
-                    rows = _rows(cell, numbers[chunk.members], chunk.results, chunk.seconds)
+                draws = map_members(trace(Work(cell.drawer, numbers, key, shape)), 1, "", False)
+                for chunk in chunks(trace(Work(cell.scorer, draws, cell.arrays, shape)), width):
+                    results = _with_link_scores(chunk.results, score_fn)
+                    rows = _rows(cell, numbers[chunk.members], results, chunk.seconds)
                     yield rows.reindex(columns=header)
                     advance(len(rows))
 
@@ -92,12 +104,16 @@ def columns(plan: Plan) -> list[str]:
     return names + [f"{kind}_{k + 1}" for kind in kinds for k in range(p)]
 
 
+def _with_link_scores(results: dict[str, Any], score_fn: Callable[[Any], Any]) -> dict[str, Any]:
+    parts, count = {k: results.pop(k) for k in list(results) if k[0] == "_"}, len(results["status"])
+    if not parts:
+        return results
+    rows = np.arange(count + -count % _SCORED) % count  # Few sizes, so few compilations.
+    scores = score_fn(jax.tree.map(lambda a: a[rows], parts))
+    return results | {name: np.asarray(value)[:count] for name, value in scores.items()}
+
+
 def _rows(cell: Cell, numbers: np.ndarray, results: dict[str, Any], seconds: float) -> pd.DataFrame:
-    parts = {name: results.pop(name) for name in list(results) if name.startswith("_")}
-    if parts:
-        rows = np.resize(np.arange(len(numbers)), len(numbers) + -len(numbers) % _SCORED)
-        scores = against_link(cell.drawer.design, jax.tree.map(lambda a: a[rows], parts))
-        results |= {name: np.asarray(value)[: len(numbers)] for name, value in scores.items()}
     table = {"design": cell.design, "n": cell.n, "estimator": cell.estimator}
     table |= {"replication": numbers.astype(int), "seconds": seconds / len(numbers)}
     table["status"] = results.pop("status").astype(int)

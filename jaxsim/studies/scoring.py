@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -20,7 +19,7 @@ from jaxsim.linear.algebra import unit
 from jaxsim.records import Errors, IndexFit
 from jaxsim.status import Status
 from jaxsim.studies.batches import Estimator
-from jaxsim.studies.designs import Design, Draw
+from jaxsim.studies.designs import Draw
 
 # What can be measured besides the estimate, and the columns that each adds.
 MEASURES = {
@@ -80,7 +79,7 @@ class Scorer:
                 return charts.normalize(sign * coef, chart, x)
 
             jacobian = jax.jacfwd(convert)(coef)
-            return convert(coef), jnp.sqrt(jnp.abs(jnp.sum(jacobian @ covariance * jacobian, 1)))
+            return convert(coef), jnp.sqrt(jnp.sum(jacobian @ covariance * jacobian, axis=1))
 
         (estimate, errors), (standard, standard_errors) = in_chart(self.chart), in_chart("standard")
         true, critical = charts.normalize(truth, self.chart, x), critical_value(self.level, freedom)
@@ -117,7 +116,7 @@ class Scorer:
 
     def _has_errors(self, fit: Any) -> bool:
         return "errors" in self.measures and (
-            isinstance(fit, IndexFit) or hasattr(fit, "covariance")
+            isinstance(fit, IndexFit) or getattr(fit, "covariance", None) is not None
         )
 
     def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
@@ -131,15 +130,17 @@ class Scorer:
         if not self._has_errors(fit):
             return coef, jnp.zeros(2 * coef.shape, coef.dtype), None
         if not isinstance(fit, IndexFit):
+            if jnp.shape(fit.covariance) != 2 * coef.shape:
+                raise ValueError(f"Its `.covariance` must have shape {2 * coef.shape}.")
             return coef, fit.covariance, None
         errors = Errors(fit.cluster)
-        return *standard_covariance(fit, x, y, errors)[:2], errors.freedom
+        coef, covariance, _ = jax.jit(standard_covariance)(fit, x, y, errors)
+        return coef, covariance, errors.freedom
 
 
-@partial(jax.jit, static_argnums=0)
 @full_precision
-def against_link(design: Design, parts: dict[str, Any]) -> dict[str, Array]:
-    """Score a stack of effects and bands, which takes the true link."""
+def against_link(design: Any, parts: dict[str, Any]) -> dict[str, Array]:
+    """Score a stack of effects and bands, which takes a `Design` and its true link."""
     scores = {}
     if "_bands" in parts:
         bands = parts["_bands"]

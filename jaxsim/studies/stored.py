@@ -54,7 +54,7 @@ def run_stored(
         try:
             if jax.process_index() == 0:
                 folder = stack.enter_context(open_folder(out, config, plan))
-                todo = folder.todo()
+                todo = folder.resume()
         finally:
             if jax.process_count() > 1:  # Even after a refusal, or the others would wait.
                 todo = multihost_utils.broadcast_one_to_all(todo.astype(np.int32)) > 0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.status import Status
-from jaxsim.text import printable
+from jaxsim.text import listing, printable
 
 CELL = ["design", "n", "estimator"]
 _SHOWN = {"true": ".4g", "mean": ".4g", "sd": ".3g", "bias": ".2g", "rmse": ".3g"}
@@ -50,10 +50,22 @@ class Study:
                 _text(self.summary, [*CELL, "coefficient"], _SHOWN),
                 _text(cells, [*CELL, "replications"], styles),
                 "Monte Carlo errors are in brackets. Angles are in degrees, and seconds are wall "
-                "time a replication.\nFailures count as 90° and as not covering, and are not in "
-                "the means; flagged fits count in full.",
+                "time a replication.\nFailures count as 90° and as neither covering nor "
+                "rejecting, and are not in the means; flagged fits count in full.",
+                *self._notes(),
             ]
         )
+
+    def _notes(self) -> list[str]:
+        rows, names = self.replications, {int(status): status.name for status in Status}
+        counts = rows.status[rows.status != 0].value_counts()
+        causes = ", ".join(f"{names.get(code, code)} {count}" for code, count in counts.items())
+        notes = [f"Statuses other than OK: {causes}."] * bool(causes)
+        if "version" in rows and rows.version.nunique() > 1:
+            notes.append(
+                f"Warning: these rows come from the releases {listing(rows.version.unique())}."
+            )
+        return notes
 
 
 def _of_coefficient(rows: pd.DataFrame, k: int) -> dict[str, float]:
@@ -63,6 +75,10 @@ def _of_coefficient(rows: pd.DataFrame, k: int) -> dict[str, float]:
     variance, squares = _mean("sd", (error - error.mean()) ** 2), _mean("rmse", error**2)
     found = {"true": true.mean(), **_mean("mean", coef), "sd": error.std()}
     found |= {"sd_mc": _ratio(variance["sd_mc"], 2 * error.std()), **_mean("bias", error)}
+    if true.min() < 0 < true.max():  # Each sample has its own, and signs would cancel.
+        found |= _mean("bias", error * np.sign(true)) | dict.fromkeys(
+            ("true", "mean", "mean_mc"), np.nan
+        )
     found |= {"rmse": squares["rmse"] ** 0.5}
     found["rmse_mc"] = _ratio(squares["rmse_mc"], 2 * found["rmse"])
     if f"covered_{k}" in rows:
@@ -86,7 +102,11 @@ def _of_cell(rows: pd.DataFrame) -> dict[str, Any]:
     for name in rows.filter(regex="_coverage$"):
         found |= _mean(str(name), rows[name])
     failed = rows.status >= Status.NONFINITE
-    counts = {"failures": int(failed.sum()), "flagged": int(((rows.status != 0) & ~failed).sum())}
+    errors, covered = (
+        rows.filter(regex=f"^{name}_").to_numpy() for name in ("std_error", "covered")
+    )
+    doubtful = (rows.status != 0) | np.any(np.isnan(errors) & ~np.isnan(covered), axis=1)
+    counts = {"failures": int(failed.sum()), "flagged": int((doubtful & ~failed).sum())}
     return found | {"replications": len(rows), **counts, "seconds": rows.seconds.mean()}
 
 
