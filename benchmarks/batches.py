@@ -45,14 +45,14 @@ def main() -> None:
     }
     for precision in (32, 64):
         with jax.enable_x64(precision == 64):
-            times = {name: seconds(call, [stack] * 5)[0] for name, call in calls.items()}
+            times = {name: seconds(call, stack) for name, call in calls.items()}
             print(
                 f"float{precision}, {count:,} fits at n = 200, p = {p}: "
                 f"batch {times['batch']:.3f} s, "
                 f"vmap {times['vmap']:.3f} s ({times['vmap'] / times['batch']:.1f}×)"
             )
             if arguments.rows:
-                large = seconds(jaxsim.sls, [draw(0, arguments.rows, p, **design)[:2]] * 3)[0]
+                large = seconds(jaxsim.sls, draw(0, arguments.rows, p, **design)[:2], 3)
                 print(f"float{precision}, one fit at n = {arguments.rows:,}: {large:.3f} s")
     for peer in arguments.peers:
         if run := run_peer(peer, samples[: PEER_SAMPLES[peer]]):

@@ -13,7 +13,6 @@ import pandas as pd
 from designs import Draw, draw
 from formulaic import model_matrix
 from peers import run_peer
-from speed import timed
 
 import jaxsim
 
@@ -29,12 +28,16 @@ AFTER = ("covariance", "marginal_effects", "link_bands")
 SML_ROWS = 10**5
 
 
-def seconds(function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[float, float]:
-    """The median warm time, and that of the first call."""
+def once(function: Callable[..., Any], arguments: tuple[Any, ...]) -> float:
+    """The seconds that one call takes."""
     began = time.perf_counter()
-    calls = [lambda a=a: jax.block_until_ready(function(*a)) is None for a in arguments]
-    times = timed(calls)[0]
-    return float(np.median(times)), time.perf_counter() - began - times.sum()
+    jax.block_until_ready(function(*arguments))
+    return time.perf_counter() - began
+
+
+def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], repeats: int = 5) -> float:
+    """The median time of warm calls."""
+    return float(np.median([once(function, arguments) for _ in range(1 + repeats)][1:]))
 
 
 def beside_sls(name: str, n: int) -> tuple[float, float, float]:
@@ -44,15 +47,19 @@ def beside_sls(name: str, n: int) -> tuple[float, float, float]:
     )
     count = 21 if n <= 10**4 else 3
     samples = [draw(r, n, 5, link, response=response)[:2] for r in range(count)]
-    base = seconds(jaxsim.sls, samples)[0]
+    jaxsim.sls(*samples[0])
     arguments = [(jaxsim.sls(*s), *s) for s in samples] if name in AFTER else samples
-    warm, first = seconds(function, arguments)
-    return warm, base, first
+    first = once(function, arguments[0])
+    # In turns, so that a slow spell of the machine falls on both.
+    pairs = [
+        (once(function, a), once(jaxsim.sls, s)) for a, s in zip(arguments, samples, strict=True)
+    ]
+    return *np.median(pairs, axis=0), first
 
 
 def against_np(label: str, peer: str, sample: Draw, call: Callable[[], Any]) -> None:
     """Print one line: a warm call beside one fit by np."""
-    ours, theirs = seconds(call, [()] * 5)[0], run_peer(peer, [sample])
+    ours, theirs = seconds(call, ()), run_peer(peer, [sample])
     ratio = f"np takes {theirs[0][0]:.1f} s, {theirs[0][0] / ours:,.0f}×" if theirs else "no np"
     print(f"{label}: {1e3 * ours:,.1f} ms; {ratio}", flush=True)
 

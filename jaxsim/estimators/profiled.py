@@ -1,5 +1,6 @@
 """The one fit behind least squares and every family."""
 
+import dataclasses
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,9 @@ from jaxsim.search.joint import Coordinates, minimize_jointly
 from jaxsim.search.profile import profile
 from jaxsim.smoothing.spline import solve_link
 
+_MANY_ROWS = 2**17  # Beyond which each step is worth saving.
+_PILOT_TOLERANCE = 1.0
+
 
 @partial(jax.jit, static_argnums=5)
 @full_precision
@@ -35,7 +39,9 @@ def fit_mean(
     finalists = setup.starts(setup.prepared.tame, inputs.weights, key)
 
     adjusted = adjust(setup, x, inputs, spec, None)
-    found = finish(adjusted.sample, adjusted.model, finalists, width, spec)
+    is_rough = needs_pilot(inputs, spec) and y.size > _MANY_ROWS and spec.tolerance is None
+    first = dataclasses.replace(spec, tolerance=_PILOT_TOLERANCE) if is_rough else spec
+    found = finish(adjusted.sample, adjusted.model, finalists, width, first)
     if needs_pilot(inputs, spec):
         adjusted = adjust(setup, x, inputs, spec, found.optimum)
         found = _again(adjusted, found, width, spec)
