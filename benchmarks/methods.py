@@ -1,7 +1,6 @@
 """Warm times of every estimator, and of the calls after a fit, beside `sls` on the same data."""
 
 import argparse
-import resource
 import time
 from collections.abc import Callable
 from functools import partial
@@ -80,7 +79,6 @@ def main() -> None:
         runs = [beside_sls(name, n) for n in sizes]
         cells = [f"{1e3 * t:,.{int(t < 0.1)}f} (**{t / base:.1f}×**) |" for t, base, _ in runs]
         print(f"| `{name}` |", *cells, f"{runs[0][2]:.1f} |", flush=True)
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
     if arguments.np:
         y, x = model_matrix(arguments.np[1], pd.read_csv(arguments.np[0]), output="numpy")

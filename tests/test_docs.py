@@ -42,8 +42,7 @@ def test_the_batch_example_covers():
 
 def run_example(name):
     with jax.enable_x64(False):
-        names = runpy.run_path(str(ROOT / "examples" / name))
-    return jax.tree.map(lambda v: np.asarray(v) if isinstance(v, jax.Array) else v, names)
+        return runpy.run_path(str(ROOT / "examples" / name))
 
 
 def test_the_optax_loop_ends_at_one_direction_in_every_chart():
@@ -55,7 +54,7 @@ def test_the_optax_loop_ends_at_one_direction_in_every_chart():
 
 def test_the_custom_indices_beat_the_linear_one():
     names = run_example("custom_index.py")
-    assert np.all(np.abs(names["fit"].flat_coef - np.array([-1.5, 0.8])) < 3 * names["errors"])
+    assert np.all(np.abs(np.subtract(names["fit"].flat_coef, [-1.5, 0.8])) < 3 * names["errors"])
     assert names["fits"]["network"].status == Status.OK
     assert names["rmse"]["formula"] < names["rmse"]["network"] < names["rmse"]["linear"] / 3
 
@@ -63,4 +62,4 @@ def test_the_custom_indices_beat_the_linear_one():
 def test_the_gradient_finds_the_influential_row():
     names = run_example("row_influence.py")
     assert names["row"] == 7
-    assert names["influence"][7] == pytest.approx(names["change"], rel=0.3)
+    assert names["influence"][7] == pytest.approx(float(names["change"]), rel=0.3)
