@@ -73,6 +73,11 @@ def test_a_batch_of_fits_can_be_differentiated(xy):
         ({"kernal": "gaussian"}, "Did you mean 'kernel'"),
         ({"relative_bandwidth": -1}, "`relative_bandwidth`"),
         ({"y": [np.ones(400), np.ones(9)]}, "`x` must be a list"),
+        (
+            {"x": [np.ones((9, 2)), np.ones((7, 2))], "y": [np.ones(9), np.ones(7)]}
+            | {"weights": np.ones(9)},
+            "`weights` must be a list",
+        ),
     ],
 )
 def test_bad_arguments_are_named(xy, arguments, named):

@@ -132,9 +132,7 @@ def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     sizes, stacked = [len(member) for member in arrays["y"]], {}
     arrays = {"weights": [np.ones(size) for size in sizes]} | arrays
     for name in ("x", "y", *_PER_ROW):
-        if name not in arrays or np.isscalar(arrays[name]) or np.isscalar(arrays[name][0]):
-            if name in ("x", "y"):
-                raise ValueError(f"`{name}` must be a list with one array for each member.")
+        if name not in arrays or (name == "trim" and _are_shares(arrays[name])):
             continue
         parts = [_as_array(name, member) for member in arrays[name]]
         if [len(np.atleast_1d(part)) for part in parts] != sizes:
@@ -146,6 +144,11 @@ def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
         for row, part in zip(stacked[name], parts, strict=True):
             row[: len(part)] = part
     return stacked
+
+
+def _are_shares(trim: Any) -> bool:
+    """Whether `trim` is a share, or one a member, rather than masks."""
+    return bool(np.isscalar(trim) or np.isscalar(trim[0]))
 
 
 def is_hashable(value: Any) -> bool:
