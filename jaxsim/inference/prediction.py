@@ -84,9 +84,10 @@ def _predict(fit: IndexFit, x: Array, y: Array, at: Array | None) -> Array:
     index, points = _indices(fit, x, at)
     options = {"at": points, "kernel": fit.spec.kernel, "weights": fit.weights}
     value = smooth(index, y, fit.bandwidth, degree=fit.spec.degree, **options).value  # type: ignore[arg-type]
-    if fit.family.is_bounded:
+    if fit.family.is_bounded and fit.spec.degree:
         mean = smooth(index, y, fit.bandwidth, **options).value  # type: ignore[arg-type]
-        value = jnp.clip(fit.family.confine(value, mean), fit.family.lower, fit.family.upper)
+        value = fit.family.confine(value, mean)
+    value = jnp.clip(value, fit.family.lower, fit.family.upper)
     return value if at is None else value.reshape(at.shape[:-1])
 
 
