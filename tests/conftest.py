@@ -1,3 +1,11 @@
+"""Nearly all of the suite's time is tracing and compiling, so tests share programs.
+
+A fit compiles again for each shape, dtype, method, family and static option (the chart too), and
+for each choice of which optional arrays are given. Prefer the 400 × 3 data below, with default
+options and with weights; weight 0 makes a smaller sample. Tests that share programs must share a
+worker, which is what `xdist_group` is for. A test with programs of its own needs no group.
+"""
+
 import gc
 import os
 
@@ -10,7 +18,9 @@ jax.config.update("jax_enable_x64", True)
 # The tests compile hundreds of small programs and run each once or twice.
 jax.config.update("jax_disable_most_optimizations", True)
 if jax.__version__.startswith("0.10."):
-    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = (
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    )
 gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
 
 

@@ -10,6 +10,8 @@ from scipy.special import expit
 import jaxsim
 from jaxsim import devices
 
+pytestmark = pytest.mark.xdist_group("core")
+
 ONES = np.ones(400)
 
 

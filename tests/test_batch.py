@@ -8,6 +8,8 @@ from oracle import THETA
 import jaxsim
 from jaxsim import DataError, FitWarning, Status, devices
 
+pytestmark = pytest.mark.xdist_group("core")
+
 
 def least_squares(x, y, *, weights=None, ridge=0.0):
     w = jnp.ones_like(y) if weights is None else weights

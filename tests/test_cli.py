@@ -11,6 +11,8 @@ import jaxsim
 from jaxsim.frontend import cache
 from jaxsim.frontend.cli import app
 
+pytestmark = pytest.mark.xdist_group("front_door")
+
 FORMULA = "y ~ x1 + x2 + x3"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's cache directory")
 

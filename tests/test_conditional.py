@@ -11,6 +11,8 @@ from jaxsim.clusters import MISSING
 from jaxsim.smoothing import conditional
 from jaxsim.smoothing.conditional import density_at, leave_out_density, quantiles_at
 
+pytestmark = pytest.mark.xdist_group("conditional")
+
 RNG = np.random.default_rng(8)
 N = 150
 INDEX = np.round(RNG.normal(size=N), 2)  # With ties.

@@ -10,6 +10,8 @@ from oracle import KERNELS, dense_criterion
 
 import jaxsim
 
+pytestmark = pytest.mark.xdist_group("criterion")
+
 CASES = ["plain", "ties", "outlier", "cauchy", "zero weights", "tiny h", "huge h"]
 
 

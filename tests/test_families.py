@@ -10,6 +10,8 @@ from scipy.special import expit
 import jaxsim
 from jaxsim import Status, families
 
+pytestmark = pytest.mark.xdist_group("core")
+
 ONES = np.ones(400)
 # Each family, its variance, and SciPy's log-likelihood at a dispersion of 1.
 KNOWN = {

@@ -11,6 +11,8 @@ import jaxsim
 from jaxsim import DataError, FitWarning
 from jaxsim.frontend.analysis import analyse
 
+pytestmark = pytest.mark.xdist_group("front_door")
+
 FORMULA = "y ~ x1 + x2 + x3"
 
 

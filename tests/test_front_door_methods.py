@@ -12,6 +12,8 @@ from scipy.special import expit
 import jaxsim
 from jaxsim import DataError, FitWarning
 
+pytestmark = pytest.mark.xdist_group("front_door")
+
 FORMULA = "y ~ x1 + x2 + x3"
 
 

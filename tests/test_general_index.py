@@ -7,6 +7,8 @@ from scipy.optimize import curve_fit
 import jaxsim
 from jaxsim import Status
 
+pytestmark = pytest.mark.xdist_group("core")
+
 
 def linear(params, x):
     return x @ params["slopes"] + params["intercept"]

@@ -7,6 +7,8 @@ from scipy.linalg import null_space
 
 import jaxsim
 
+pytestmark = pytest.mark.xdist_group("core")
+
 
 def heteroskedastic(seed, p):
     rng = np.random.default_rng(seed)

@@ -7,6 +7,8 @@ from oracle import THETA, angle
 import jaxsim
 from jaxsim import Status
 
+pytestmark = pytest.mark.xdist_group("core")
+
 
 def sample(seed, spread):
     rng = np.random.default_rng(seed)

@@ -10,6 +10,8 @@ from scipy import stats
 import jaxsim
 from jaxsim import Design
 
+pytestmark = pytest.mark.xdist_group("simulate")
+
 LINE = Design(link="linear", coef=[1, 2, 0], noise=1.0)
 
 

@@ -9,6 +9,8 @@ from scipy.optimize import least_squares
 import jaxsim
 from jaxsim import Status
 
+pytestmark = pytest.mark.xdist_group("core")
+
 ONES = np.ones(400)
 
 

@@ -8,6 +8,8 @@ from scipy import stats
 import jaxsim
 from jaxsim import Status
 
+pytestmark = pytest.mark.xdist_group("core")
+
 ONES = np.ones(400)
 
 

@@ -8,6 +8,8 @@ import jaxsim
 from jaxsim.smoothing import recurrence, spline
 from jaxsim.smoothing.local import leave_out
 
+pytestmark = pytest.mark.xdist_group("smooth")
+
 RNG = np.random.default_rng(2)
 INDEX = np.round(RNG.normal(size=80), 2)  # With ties.
 Y = np.column_stack([np.sin(2 * INDEX), INDEX**2]) + 0.2 * RNG.normal(size=(80, 2))

@@ -19,6 +19,8 @@ import jaxsim
 from jaxsim.frontend.cli import app
 from jaxsim.studies import config, runner
 
+pytestmark = pytest.mark.xdist_group("study_files")
+
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("stored") / "study-format-1"
 CONFIG = """
