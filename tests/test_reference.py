@@ -12,6 +12,7 @@ import jaxsim
 
 CASES = sorted((SHARED / "reference").glob("ichimura_*.json"))
 BINARY = sorted((SHARED / "reference").glob("kleinspady_*.json"))
+ALWAYS = {"ichimura_airquality", "ichimura_wage1", "kleinspady_birthwt"}
 pytestmark = pytest.mark.skipif(not CASES, reason="the reference data are absent")
 
 
@@ -25,20 +26,27 @@ def load(path):
     return case, table[:, 1:], table[:, 0]
 
 
+def minimised(paths):
+    """Each minimisation compiles for over ten seconds, so the default run takes only some."""
+    return [
+        pytest.param(
+            path, id=path.stem, marks=() if path.stem in ALWAYS else pytest.mark.exhaustive
+        )
+        for path in paths
+    ]
+
+
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_np_criterion_is_reproduced_and_its_minimum_reached(path):
+def test_np_criterion_is_reproduced(path):
     case, x, y = load(path)
     at_np = jaxsim.sls_criterion(case["coefficients"], case["bandwidth"], x, y, kernel="gaussian")
-    fit = jaxsim.sls(x, y, kernel="gaussian", refine=False)
-    error, ratio = at_np / case["loo_criterion"] - 1, fit.criterion / case["best_np_loo_criterion"]
-    print(f"{path.stem}: criterion off by {error:.1e}; our minimum over np's best {ratio:.5f}")
+    error = float(at_np) / case["loo_criterion"] - 1
+    print(f"{path.stem}: criterion off by {error:.1e}")
     assert abs(error) < 1e-4
-    assert fit.status == 0
-    assert ratio < 1.005
 
 
 @pytest.mark.parametrize("path", BINARY, ids=lambda path: path.stem)
-def test_np_klein_spady_criterion_is_reproduced_and_its_minimum_reached(path):
+def test_np_klein_spady_criterion_is_reproduced(path):
     case, x, y = load(path)
     errors = [
         jaxsim.m_criterion(
@@ -48,10 +56,18 @@ def test_np_klein_spady_criterion_is_reproduced_and_its_minimum_reached(path):
         - 1
         for at in (case, case["np_from_scaled_start"])
     ]
-    fit = jaxsim.klein_spady(x, y, kernel="gaussian", refine=False)
-    error, ratio = np.abs(errors).max(), fit.criterion / case["best_np_loo_criterion"]
-    print(f"{path.stem}: criterion off by {error:.1e}; our minimum over np's best {ratio:.5f}")
+    error = np.abs(errors).max()
+    print(f"{path.stem}: criterion off by {error:.1e}")
     assert error < 1e-5
+
+
+@pytest.mark.parametrize("path", minimised(CASES + BINARY))
+def test_np_minimum_is_reached(path):
+    case, x, y = load(path)
+    method = jaxsim.klein_spady if path in BINARY else jaxsim.sls
+    fit = method(x, y, kernel="gaussian", refine=False)
+    ratio = fit.criterion / case["best_np_loo_criterion"]
+    print(f"{path.stem}: our minimum over np's best {ratio:.5f}")
     assert fit.status == 0
     assert ratio < 1.005
 
