@@ -39,23 +39,24 @@ def test_the_model_covariance_is_a_linear_regressions_when_the_link_is_straight(
 
 
 def test_wald_tests_are_quadratic_forms_that_ignore_charts_and_units(xy):
-    x, y = xy
-    x = np.column_stack([x, np.random.default_rng(2).normal(size=(400, 2))])
-    fit = jaxsim.sls(x, y, chart="first")
-    coef = jaxsim.charts.normalize(fit.coef, "standard", x)[3:]
-    expected = coef @ np.linalg.solve(jaxsim.covariance(fit, x, y, chart="standard")[3:, 3:], coef)
-    test = jaxsim.wald_test(fit, x, y, np.eye(5)[3:])
+    x = xy[0]
+    y = x[:, 0] + np.sin(x[:, 0]) + 0.3 * np.random.default_rng(2).normal(size=400)
+    fit = jaxsim.sls(x, y, weights=ONES, chart="first")
+    coef = jaxsim.charts.normalize(fit.coef, "standard", x)[1:]
+    expected = coef @ np.linalg.solve(jaxsim.covariance(fit, x, y, chart="standard")[1:, 1:], coef)
+    test = jaxsim.wald_test(fit, x, y, np.eye(3)[1:])
     assert (test.statistic, test.df) == (pytest.approx(expected), 2)
     assert test.p_value == pytest.approx(stats.chi2.sf(expected, 2))
-    scaled = x * [1, 1e6, 1, 1e-3, 1]
-    again = jaxsim.wald_test(jaxsim.sls(scaled, y, chart="first"), scaled, y, np.eye(5)[3:])
+    scaled = x * [1e3, 1e6, 1e-3]
+    refit = jaxsim.sls(scaled, y, weights=ONES, chart="first")
+    again = jaxsim.wald_test(refit, scaled, y, np.eye(3)[1:])
     assert again.statistic == pytest.approx(float(expected), rel=1e-5)
 
-    ratio = jaxsim.wald_test(fit, x, y, np.eye(5)[1], -2).statistic
-    assert ratio == pytest.approx(jaxsim.wald_test(fit, x, y, [2, 1, 0, 0, 0]).statistic)
-    assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(5)[0], 1).p_value)
-    assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(5)[[3, 3]]).p_value)
-    few = jaxsim.wald_test(fit, x, y, np.eye(5)[3:], cluster=np.arange(400) % 10)
+    ratio = jaxsim.wald_test(fit, x, y, np.eye(3)[1], -2).statistic
+    assert ratio == pytest.approx(jaxsim.wald_test(fit, x, y, [2, 1, 0]).statistic)
+    assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(3)[0], 1).p_value)
+    assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(3)[[2, 2]]).p_value)
+    few = jaxsim.wald_test(fit, x, y, np.eye(3)[1:], cluster=np.arange(400) % 10)
     assert few.p_value == pytest.approx(stats.f.sf(few.statistic * 8 / 18, 2, 8))
 
 
@@ -114,9 +115,12 @@ def test_bands_and_effects_cover_for_a_binary_response():
         x = np.column_stack([rng.normal(size=(400, 2)), rng.integers(2, size=400)])
         u = x @ [0.5, -1, 0.8]
         y = rng.uniform(size=400) < expit(u)
-        fit = jaxsim.klein_spady(x, y, chart="standard")
-        effects, bands = jaxsim.marginal_effects(fit, x, y), jaxsim.link_bands(fit, x, y)
-        curve = expit(u.mean() + u.std() * (bands.index - np.mean(x @ fit.coef)))
+        fit = jaxsim.klein_spady(x, y, weights=ONES)
+        effects, bands = jax.device_get(
+            (jaxsim.marginal_effects(fit, x, y), jaxsim.link_bands(fit, x, y))
+        )
+        index = x @ np.asarray(fit.coef)
+        curve = expit(u.mean() + u.std() * (bands.index - index.mean()) / index.std())
         assert 0 < bands.simultaneous_lower.min() < bands.simultaneous_upper.max() < 1
         hits.append(
             [

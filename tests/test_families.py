@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -75,7 +77,9 @@ def test_a_fit_is_close_to_the_generalised_linear_model_that_is_true(xy, name):
     known = minimize(
         lambda b: -KNOWN[name][2](y, inverse_link(b[0] + x @ b[1:])).sum(), np.r_[1, THETA / 3]
     ).x[1:]
-    fit = jaxsim.m_estimate(x, y, family=name, weights=ONES)
+    # Bernoulli's own estimator is the one that other tests compile.
+    method = jaxsim.klein_spady if name == "bernoulli" else partial(jaxsim.m_estimate, family=name)
+    fit = method(x, y, weights=ONES)
     assert fit.status == Status.OK
     assert angle(fit.coef, known) < 0.3 * angle(known, THETA) + 0.1
     assert fit.coef @ THETA > 0
@@ -84,8 +88,8 @@ def test_a_fit_is_close_to_the_generalised_linear_model_that_is_true(xy, name):
     if name == "negative_binomial":
         assert fit.family.params[0] == pytest.approx(4, rel=0.4)
     y[3] = 2 if name == "bernoulli" else -1 if KNOWN[name][0].attains_bounds else 0
-    assert jaxsim.m_estimate(x, y, family=name, weights=ONES).status == Status.BAD_RESPONSE
-    absent = jaxsim.m_estimate(x, y, family=name, weights=np.arange(400) != 3)
+    assert method(x, y, weights=ONES).status == Status.BAD_RESPONSE
+    absent = method(x, y, weights=np.arange(400) != 3)
     assert angle(absent.coef, fit.coef) < 1
 
 

@@ -17,7 +17,10 @@ def linear(params, x):
 def test_a_linear_function_reproduces_the_linear_fit_and_what_follows_it(xy):
     x, y = xy
     own = jaxsim.sls(x, y, index_fn=linear, start={"slopes": THETA + 0.4, "intercept": 1})
-    fit, size = jaxsim.sls(x, y, chart="standard"), np.std(x @ own.coef["slopes"])
+    fit, size = (
+        jaxsim.sls(x, y, weights=np.ones(400), chart="standard"),
+        np.std(x @ own.coef["slopes"]),
+    )
     assert own.status == Status.OK
     np.testing.assert_allclose(own.coef["slopes"] / size, fit.coef, atol=1e-4)
     assert own.bandwidth / size == pytest.approx(float(fit.bandwidth), rel=0.01)

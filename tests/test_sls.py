@@ -12,6 +12,13 @@ from jaxsim import Status
 pytestmark = pytest.mark.xdist_group("core")
 
 ONES = np.ones(400)
+PACE = {"rate": 0.1}
+# Reads its rate while it runs, so that one compilation serves every rate.
+ADAM = optax.adam(
+    lambda step: jax.pure_callback(
+        lambda _: np.float32(PACE["rate"]), jax.ShapeDtypeStruct((), np.float32), step
+    )
+)
 
 
 def fit_of(x, y, weights=ONES, **options):
@@ -80,7 +87,7 @@ def test_charts_change_only_the_scale(xy):
 
 def test_unrefined_fit_is_a_minimum_of_the_criterion_for_any_optimiser(xy):
     x, y = xy
-    fit, adam = fit_of(x, y, refine=False), fit_of(x, y, refine=False, optimizer=optax.adam(0.1))
+    fit, adam = fit_of(x, y, refine=False), fit_of(x, y, refine=False, optimizer=ADAM)
     assert fit.status == adam.status == Status.OK
     assert fit.criterion < fit_of(x, y).criterion
     assert adam.steps > fit.steps
@@ -90,14 +97,15 @@ def test_unrefined_fit_is_a_minimum_of_the_criterion_for_any_optimiser(xy):
         assert jaxsim.sls_criterion(fit.coef + move[:3], h, x, y) > fit.criterion
 
 
-def test_an_optimiser_that_goes_nowhere_is_reported(xy):
-    assert fit_of(*xy, refine=False, optimizer=optax.sgd(1e-9)).status == Status.NOT_CONVERGED
+def test_an_optimiser_that_goes_nowhere_is_reported(xy, monkeypatch):
+    monkeypatch.setitem(PACE, "rate", 1e-9)
+    assert fit_of(*xy, refine=False, optimizer=ADAM).status == Status.NOT_CONVERGED
 
 
 @pytest.mark.parametrize("refine", [True, False])
 def test_a_fixed_bandwidth_kernel_and_degree_take_effect(xy, refine):
     x, y = xy
-    smoother = {"kernel": "epanechnikov", "degree": 1} if refine else {}
+    smoother = {"kernel": "epanechnikov" if refine else "matern", "degree": 1}
     narrow, wide = (
         fit_of(x, y, relative_bandwidth=c, refine=refine, **smoother) for c in (0.2, 1.5)
     )

@@ -42,7 +42,7 @@ def test_on_a_binary_response_it_is_klein_spady(xy):
     assert fit.criterion == pytest.approx(
         float(expected), abs=1e-3
     )  # The floor on the density differs.
-    assert angle(fit.coef, jaxsim.klein_spady(x, y).coef) < 3
+    assert angle(fit.coef, jaxsim.klein_spady(x, y, weights=ONES).coef) < 3
     ones = jaxsim.conditional_density(fit, x, y, [0, 1])[:, 1]
     np.testing.assert_allclose(ones, jaxsim.predict(fit, x, y), atol=1e-12)
 

@@ -162,7 +162,7 @@ def test_memory_is_linear_and_float32_holds_on_many_rows():
         value = np.asarray(compiled(index, y))
     assert compiled.memory_analysis().temp_size_in_bytes < 500 * index.size
     index, y = index.astype(float), y.astype(float)
-    expected, _ = dense_smooth(index, y, 0.02, "matern", 1, at=index[:10])
+    expected, _ = jax.jit(lambda u, y: dense_smooth(u, y, 0.02, "matern", 1, at=u[:10]))(index, y)
     np.testing.assert_allclose(value[:10], expected, atol=1e-4)
 
 
