@@ -1,12 +1,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import pytest
 from oracle import THETA
 
 import jaxsim
-from jaxsim import DataError, FitWarning, Status, devices
+from jaxsim import Status, devices
 
 pytestmark = pytest.mark.xdist_group("core")
 
@@ -27,11 +26,11 @@ def test_ones_own_estimator_on_a_stack_or_on_one_x(xy, width, capsys):
 
 
 def test_unequal_sizes_equal_separate_fits_and_each_keeps_its_status(xy):
-    (x, y), sizes = xy, [400, 150, 4, 260]
+    (x, y), sizes = (np.concatenate([a, -a]) for a in xy), [800, 400, 4, 260]
     weights = [np.linspace(1, 2, n) for n in sizes]
     fits = jaxsim.batch("sls", [x[:n] for n in sizes], [y[:n] for n in sizes], weights=weights)
     assert fits.status.tolist() == [0, 0, Status.TOO_FEW_ROWS, 0]
-    alone = jaxsim.sls(x[:150], y[:150], weights=weights[1])
+    alone = jaxsim.sls(x[:400], y[:400], weights=weights[1])
     np.testing.assert_allclose(fits.coef[1], alone.coef, atol=1e-8)
     np.testing.assert_allclose(fits.bandwidth[1], alone.bandwidth, rtol=1e-6)
 
@@ -49,20 +48,6 @@ def test_an_accelerators_path_gives_the_same_fits(xy, monkeypatch):
 def test_an_accelerators_width_shrinks_with_the_data():
     widths = [devices.widest((n, 5)) for n in (200, 10**4, 10**8)]
     assert widths[0] > 1000 > widths[1] > widths[2] == 1
-
-
-def test_a_batch_of_fits_can_be_differentiated(xy):
-    x, ys = xy[0][:100], np.stack([xy[1][:100], xy[1][:100] ** 3])
-
-    @jax.jit
-    @jax.value_and_grad
-    def total(scale):
-        return jax.vmap(
-            lambda y: jaxsim.sls(x * jnp.array([scale, 1, 1]), y, chart="first").coef[1]
-        )(ys).sum()
-
-    value, slope = total(1.0)
-    assert float(slope) == pytest.approx(float(value))  # That ratio is proportional to the scale.
 
 
 @pytest.mark.parametrize(
@@ -85,27 +70,6 @@ def test_a_batch_of_fits_can_be_differentiated(xy):
 def test_bad_arguments_are_named(xy, arguments, named):
     with pytest.raises((TypeError, ValueError), match=named):
         jaxsim.batch(**{"estimator": "sls", "x": xy[0], "y": np.ones((2, 400)), **arguments})
-
-
-def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
-    data = frame.assign(g=["a"] * 200 + ["b"] * 190 + ["tiny"] * 4 + [None] * 6)
-    data = data.sample(frac=1, random_state=0)
-    weights = pd.Series(np.linspace(1, 2, 400))
-    with pytest.warns(FitWarning, match="'tiny': Not fitted. 4 complete rows"):
-        groups = jaxsim.fit("y ~ .", data, by="g", weights=weights)
-    alone = jaxsim.fit("y ~ x1 + x2 + x3", data[data.g == "b"], weights=weights[200:390])
-    np.testing.assert_allclose(groups.coef.loc["b"], alone.coef)
-    np.testing.assert_allclose(groups["b"].std_errors, alone.std_errors)
-    assert groups.table.status.tolist() == ["OK", "OK", "FAILED"]
-    assert (list(groups), groups.dropped) == (["a", "b"], 6)
-    assert f"{alone.coef['x2']:#.4g}" in groups.summary()
-    predictions = groups.predict(data)
-    np.testing.assert_allclose(predictions[data.g == "b"], alone.predict())
-    assert predictions.isna().sum() == 10
-    with pytest.raises(DataError, match="never saw the group 'c'"):
-        groups.predict(data.assign(g="c"))
-    with pytest.raises(DataError, match="None of the 400 groups"):
-        jaxsim.fit("y ~ x2 + x3", data, by="x1")
 
 
 def test_a_second_call_compiles_only_if_the_function_has_changed(xy):

@@ -54,14 +54,19 @@ def test_forward_mode_matches_finite_differences(name):
     assert worst < 1e-3
 
 
-def test_reverse_mode_through_a_fit_and_its_predictions():
+def test_reverse_mode_through_a_batch_of_fits_and_their_predictions():
     point, tangents = data("sls")
 
     @jax.jit
     @jax.value_and_grad
     def loss(point):
         x, y, weights = point
-        return jaxsim.predict(jaxsim.sls(x, y, weights=weights), x, y, at=np.eye(3)).var()
+
+        def member(y):
+            fit = jaxsim.sls(x, y, weights=weights, chart="first")
+            return jaxsim.predict(fit, x, y, at=np.eye(3)).var() + 0.1 * fit.coef[1]
+
+        return jax.vmap(member)(y + np.outer([0, 1], np.cos(np.arange(200))) / 3).sum()
 
     gradient = loss(point)[1]
     high, low = (

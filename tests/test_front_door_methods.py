@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.optimize import minimize
+from scipy.optimize import root
 from scipy.special import expit
 
 import jaxsim
@@ -38,16 +38,14 @@ def test_two_values_get_klein_spady_and_the_summary_says_so(binary, labels, codi
 
 
 def test_the_logit_beside_it_is_left_out_row_by_row(binary):
-    x, y = np.column_stack([np.ones(100), binary[["x1", "x2", "x3"]][:100]]), binary.y[:100].values
+    x, y = np.column_stack([np.ones(400), binary[["x1", "x2", "x3"]]]), binary.y.to_numpy()
 
-    def losses(b):
-        return -stats.bernoulli.logpmf(y, expit(x @ b))
+    def logit(x, y):
+        return root(lambda b: (y - expit(x @ b)) @ x, np.zeros(4)).x
 
-    fits = [
-        minimize(lambda b, i=i: np.delete(losses(b), i).sum(), np.zeros(4)).x for i in range(100)
-    ]
-    expected = np.mean([losses(b)[i] for i, b in enumerate(fits)])
-    assert jaxsim.fit(FORMULA, binary[:100]).linear_criterion == pytest.approx(expected, rel=0.01)
+    left_out = [x[i] @ logit(np.delete(x, i, 0), np.delete(y, i)) for i in range(400)]
+    expected = -stats.bernoulli.logpmf(y, expit(left_out)).mean()
+    assert jaxsim.fit(FORMULA, binary).linear_criterion == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -170,3 +168,25 @@ def test_the_choice_of_covariance_reaches_effects_and_bands(frame):
 def test_a_dummy_that_decides_the_response_is_named(binary):
     with pytest.warns(FitWarning, match="one value of 'x3'"):
         jaxsim.fit(FORMULA, binary.assign(x3=binary.y * (np.arange(400) < 40)))
+
+
+def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
+    data = pd.concat([-frame[:200], frame], ignore_index=True)
+    data = data.assign(g=["a"] * 200 + ["b"] * 390 + ["tiny"] * 4 + [None] * 6)
+    data = data.sample(frac=1, random_state=0)
+    weights = pd.Series(np.linspace(1, 2, 600))
+    with pytest.warns(FitWarning, match="'tiny': Not fitted. 4 complete rows"):
+        groups = jaxsim.fit("y ~ .", data, by="g", weights=weights)
+    alone = jaxsim.fit("y ~ x1 + x2 + x3", data[data.g == "b"], weights=weights[200:590])
+    np.testing.assert_allclose(groups.coef.loc["b"], alone.coef)
+    np.testing.assert_allclose(groups["b"].std_errors, alone.std_errors)
+    assert groups.table.status.tolist() == ["OK", "OK", "FAILED"]
+    assert (list(groups), groups.dropped) == (["a", "b"], 6)
+    assert f"{alone.coef['x2']:#.4g}" in groups.summary()
+    predictions = groups.predict(data)
+    np.testing.assert_allclose(predictions[data.g == "b"], alone.predict())
+    assert predictions.isna().sum() == 10
+    with pytest.raises(DataError, match="never saw the group 'c'"):
+        groups.predict(data.assign(g="c"))
+    with pytest.raises(DataError, match="None of the 600 groups"):
+        jaxsim.fit("y ~ x2 + x3", data, by="x1")
