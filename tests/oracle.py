@@ -63,7 +63,7 @@ def dense_smooth(
     least = 1e-4 * centre**2 + 1e-24 * h**2  # The documented limit on a local line's lever.
     variance += least * jnp.maximum(1 - variance / least, 0) ** 3
     slope = jnp.sum(share * deviation * (y - mean[:, None]), axis=1) / variance
-    return (mean - centre * slope if degree else mean), slope
+    return jnp.where(degree, mean - centre * slope, mean), slope
 
 
 def dense_density(

@@ -13,6 +13,7 @@ import jaxsim
 pytestmark = pytest.mark.xdist_group("criterion")
 
 CASES = ["plain", "ties", "outlier", "cauchy", "zero weights", "tiny h", "huge h"]
+COVERING = [*((k, 0) for k in KERNELS), ("matern", 1)]
 
 
 def make_case(name):
@@ -34,9 +35,14 @@ def ours(coef, h, x, y, kernel, degree, weights):
     return jaxsim.sls_criterion(coef, h, x, y, kernel=kernel, degree=degree, weights=weights)
 
 
+def dense(kernel, degree, *args):
+    """The oracle can trace its degree, so it compiles once for both."""
+    return derivatives(dense_criterion, kernel, None)(*args, degree)
+
+
 @cache
 def derivatives(criterion_fn, kernel, degree):
-    def loss(params, x, y, weights):
+    def loss(params, x, y, weights, degree=degree):
         return criterion_fn(params[:3], jnp.exp(params[3]), x, y, kernel, degree, weights)
 
     def gradient(*args):
@@ -59,23 +65,30 @@ def errors(actual, expected):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("degree", [0, 1])
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    ("kernel", "degree"),
+    [
+        *COVERING,
+        # test_smooth.py also checks the second derivatives of these local lines.
+        pytest.param("gaussian", 1, marks=pytest.mark.exhaustive),
+        pytest.param("epanechnikov", 1, marks=pytest.mark.exhaustive),
+    ],
+)
 def test_value_gradient_and_hessian_match_the_dense_oracle(kernel, degree, case):
     args = make_case(case)
     found = errors(
         derivatives(ours, kernel, degree)(*args),
-        derivatives(dense_criterion, kernel, degree)(*args),
+        dense(kernel, degree, *args),
     )
     print(kernel, degree, case, found)
     assert np.max(found) < (1e-9 if kernel == "matern" else 1e-5)
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(("kernel", "degree"), [*((k, 0) for k in KERNELS), ("matern", 1)])
+@pytest.mark.parametrize(("kernel", "degree"), COVERING)
 def test_float32_is_sound(kernel, degree, case):
     args = [a.astype(np.float32) for a in make_case(case)]
-    expected = derivatives(dense_criterion, kernel, degree)(*(a.astype(float) for a in args))
+    expected = dense(kernel, degree, *(a.astype(float) for a in args))
     with jax.enable_x64(False):
         actual = jax.device_get(derivatives(ours, kernel, degree)(*args))
     assert actual[0].dtype == np.float32
@@ -89,7 +102,7 @@ def test_float32_is_sound(kernel, degree, case):
 def test_absent_rows_reach_no_value_or_gradient():
     params, x, y, weights = make_case("zero weights")
     kept = weights > 0
-    expected = derivatives(dense_criterion, "matern", 0)(params, x[kept], y[kept], weights[kept])
+    expected = dense("matern", 0, params, x[kept], y[kept], weights[kept])
     x[~kept], y[~kept] = np.nan, np.inf
     assert np.max(errors(derivatives(ours, "matern", 0)(params, x, y, weights), expected)) < 1e-9
 
