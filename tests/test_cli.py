@@ -2,8 +2,11 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
+import jax
 import numpy as np
+import platformdirs
 import pytest
 from typer.testing import CliRunner
 
@@ -62,7 +65,7 @@ def test_a_cache_that_others_can_write_to_is_not_used(tmp_path):
 
 def test_every_option_reaches_the_fit(file, frame):
     flags = "--kernel gaussian --degree 1 --chart sphere --relative-bandwidth 0.3 --weights w"
-    flags += " --no-refine --max-steps 1 --key 4 --no-cache --json"
+    flags += " --max-steps 1 --key 4 --no-cache --json"
     outcome = CliRunner().invoke(app, ["fit", str(file), FORMULA, *flags.split()])
     found = json.loads(outcome.stdout)
     coef, x, weights = (
@@ -82,6 +85,17 @@ def test_every_option_reaches_the_fit(file, frame):
     assert found["status"] == jaxsim.Status.NOT_CONVERGED
     assert "before it converged" in outcome.stderr
     assert not (file.parent / "cache").exists()
+
+
+def test_options_that_leave_no_mark_on_the_output_reach_the_analysis(file, monkeypatch):
+    def analyse_once(folder, x, y, arrays, settings):
+        seen.update(settings.options, key=jax.random.key_data(arrays["key"]).tolist())
+        raise ValueError("Seen.")
+
+    seen = {}
+    monkeypatch.setattr(cache, "analyse_once", analyse_once)
+    CliRunner().invoke(app, ["fit", str(file), FORMULA, "--no-refine", "--key", "4"])
+    assert (seen["refine"], seen["key"]) == (False, [0, 4])
 
 
 @pytest.mark.parametrize(
@@ -111,20 +125,23 @@ def test_the_core_loads_no_pandas_and_leaves_jax_alone():
     assert done.stdout.split() == ["False"] * 3
 
 
-def test_a_family_with_clusters_and_every_further_section(frame, file):
+def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypatch):
     counts = np.random.default_rng(1).poisson(np.exp(frame.y / 4))
     data = frame.assign(y=counts, firm=np.arange(400) % 50)
     data.to_csv(file, index=False)
     options = "--family poisson --cluster firm --trim 0.01 --effects --bands --bootstrap 20 --key 3"
     arguments = ["fit", str(file), "y ~ .", *options.split(), "--wald", "x1 = 2*x3"]
     output = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    # The same call finds the command's program, and need not compile its own.
+    stored = partial(cache.analyse_once, platformdirs.user_cache_path("jaxsim"))
+    monkeypatch.setattr("jaxsim.frontend.fitting.analyse", stored)
     expected = jaxsim.fit(FORMULA, data, family="poisson", cluster="firm", trim=0.01, key=3)
     assert (output["family"], output["clusters"], output["trimmed"]) == ("poisson", 50, 4)
     assert output["std_errors"] == pytest.approx(expected.std_errors.to_dict())
     effects, refits = expected.marginal_effects(), expected.bootstrap(20, key=3)
     assert output["marginal_effects"]["x2"]["effect"] == pytest.approx(effects.effect["x2"])
     assert output["bootstrap"]["std_errors"] == pytest.approx(refits.std_errors.to_dict())
-    assert output["link_bands"]["upper"] == pytest.approx(list(expected.link_bands().upper))
+    assert output["link_bands"]["upper"] == pytest.approx(list(expected.link_bands(key=3).upper))
     p_value = expected.wald_test("x1 = 2*x3").p_value
     assert output["wald_tests"]["x1 = 2*x3"]["p_value"] == pytest.approx(p_value)
     text = CliRunner().invoke(app, arguments).stdout  # From the cache.

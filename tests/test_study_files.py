@@ -36,7 +36,11 @@ link = "sin"
 coef = [1, 2]
 """
 COMMAND = [sys.executable, "-m", "jaxsim", "simulate"]
-QUICK = {**os.environ, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+
+
+def on_devices(count):
+    quick = {**os.environ, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    return quick | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
 
 
 def simulate(folder, text=CONFIG):
@@ -80,11 +84,11 @@ def test_more_replications_extend_a_study_but_fewer_do_not(finished, tmp_path):
     assert len(rows(folder)) == 45
 
 
-def test_a_killed_run_keeps_its_work_and_frees_its_folder(finished, tmp_path):
+def test_a_killed_run_on_three_devices_keeps_its_work_and_frees_its_folder(finished, tmp_path):
     text, file = CONFIG.replace("= 40", "= 600"), tmp_path / "out" / "replications.csv"
     (tmp_path / "study.toml").write_text(text)
     with subprocess.Popen(
-        [*COMMAND, tmp_path / "study.toml", "--out", file.parent], env=QUICK
+        [*COMMAND, tmp_path / "study.toml", "--out", file.parent], env=on_devices(3)
     ) as run:
         while run.poll() is None and not (file.exists() and file.stat().st_size > 2000):
             time.sleep(0.01)
@@ -168,25 +172,19 @@ with jax.enable_x64(True):
 """
 
 
-def test_two_processes_and_several_devices_give_the_results_of_one(finished, tmp_path):
+def test_two_processes_of_two_devices_give_the_results_of_one(finished, tmp_path):
     (tmp_path / "study.toml").write_text(CONFIG)
     with socket.create_server(("127.0.0.1", 0)) as free:
         joining = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --process-id"
 
-    def start(name, devices, options=""):
+    def start(name, number):
         arguments = [tmp_path / name, tmp_path / "study.toml", "--out", tmp_path / name]
-        env = QUICK | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
-        return subprocess.Popen(
-            [sys.executable, "-c", SCRIPT, *arguments, *options.split()], env=env
-        )
+        command = [sys.executable, "-c", SCRIPT, *arguments, *joining.split(), str(number)]
+        return subprocess.Popen(command, env=on_devices(2))
 
-    runs = [
-        start("first", 1, f"{joining} 0"),
-        start("second", 1, f"{joining} 1"),
-        start("three", 3),
-    ]
+    runs = [start("first", 0), start("second", 1)]
     try:
-        assert [run.wait(300) for run in runs] == [0, 0, 0]
+        assert [run.wait(300) for run in runs] == [0, 0]
     finally:
         for run in runs:
             run.kill()
@@ -194,10 +192,9 @@ def test_two_processes_and_several_devices_give_the_results_of_one(finished, tmp
     x = np.random.default_rng(0).normal(size=(5, 60, 2))
     y = np.sin(x @ [1, 2]) + 0.2 * np.random.default_rng(1).normal(size=(5, 60))
     draws = jaxsim.bootstrap(jaxsim.sls(x[0], y[0], start=[1, 2]), x[0], y[0], draws=7).coef
-    for name, count in (("first", 2), ("second", 2), ("three", 3)):
+    for name in ("first", "second"):
         with np.load(tmp_path / f"{name}.npz") as saved:
-            assert saved["devices"] == count
+            assert saved["devices"] == 4
             np.testing.assert_allclose(saved["coefs"], np.einsum("mnp,mn->mp", x, y))
             np.testing.assert_allclose(saved["draws"], draws, atol=1e-6)
-    for name in ("first", "three"):
-        pd.testing.assert_frame_equal(rows(tmp_path / name), rows(finished), atol=1e-4)
+    pd.testing.assert_frame_equal(rows(tmp_path / "first"), rows(finished), atol=1e-4)
