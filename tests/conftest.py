@@ -18,9 +18,7 @@ jax.config.update("jax_enable_x64", True)
 # The tests compile hundreds of small programs and run each once or twice.
 jax.config.update("jax_disable_most_optimizations", True)
 if jax.__version__.startswith("0.10."):
-    os.environ["XLA_FLAGS"] = (
-        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-    )
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
 
 
