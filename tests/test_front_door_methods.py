@@ -171,13 +171,13 @@ def test_a_dummy_that_decides_the_response_is_named(binary):
 
 
 def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
-    data = pd.concat([-frame[:200], frame], ignore_index=True)
-    data = data.assign(g=["a"] * 200 + ["b"] * 390 + ["tiny"] * 4 + [None] * 6)
+    data = pd.concat([-frame, frame], ignore_index=True)
+    data = data.assign(g=["a"] * 400 + ["b"] * 390 + ["tiny"] * 4 + [None] * 6)
     data = data.sample(frac=1, random_state=0)
-    weights = pd.Series(np.linspace(1, 2, 600))
+    weights = pd.Series(np.linspace(1, 2, 800))
     with pytest.warns(FitWarning, match="'tiny': Not fitted. 4 complete rows"):
         groups = jaxsim.fit("y ~ .", data, by="g", weights=weights)
-    alone = jaxsim.fit("y ~ x1 + x2 + x3", data[data.g == "b"], weights=weights[200:590])
+    alone = jaxsim.fit("y ~ x1 + x2 + x3", data[data.g == "b"], weights=weights[400:790])
     np.testing.assert_allclose(groups.coef.loc["b"], alone.coef)
     np.testing.assert_allclose(groups["b"].std_errors, alone.std_errors)
     assert groups.table.status.tolist() == ["OK", "OK", "FAILED"]
@@ -188,5 +188,5 @@ def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
     assert predictions.isna().sum() == 10
     with pytest.raises(DataError, match="never saw the group 'c'"):
         groups.predict(data.assign(g="c"))
-    with pytest.raises(DataError, match="None of the 600 groups"):
+    with pytest.raises(DataError, match="None of the 800 groups"):
         jaxsim.fit("y ~ x2 + x3", data, by="x1")
