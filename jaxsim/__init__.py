@@ -10,6 +10,17 @@ if TYPE_CHECKING:
     from jaxsim import charts, families, kernels
     from jaxsim.estimators.criterion import m_criterion, sls_criterion
     from jaxsim.estimators.density_criterion import sml_criterion
+    from jaxsim.estimators.direct.cells import horowitz_hardle
+    from jaxsim.estimators.direct.density_weighted import dwade
+    from jaxsim.estimators.direct.gradients import opg
+    from jaxsim.estimators.direct.hessian import phd
+    from jaxsim.estimators.direct.inverse_regression import kernel_sir, sir
+    from jaxsim.estimators.direct.iterated import iade
+    from jaxsim.estimators.direct.local_likelihood import huh_park
+    from jaxsim.estimators.direct.minimum_variance import mave
+    from jaxsim.estimators.direct.partial_least_squares import pls
+    from jaxsim.estimators.direct.rank_correlation import max_rank_correlation, monotone_rank
+    from jaxsim.estimators.direct.unweighted import uade
     from jaxsim.estimators.m_estimators import efficient_sls, klein_spady, m_estimate, sls
     from jaxsim.estimators.sml import sml
     from jaxsim.frontend.errors import DataError, FitWarning
@@ -22,7 +33,7 @@ if TYPE_CHECKING:
     from jaxsim.inference.prediction import conditional_density, conditional_quantiles, predict
     from jaxsim.inference.resampling import Bootstrap, bootstrap
     from jaxsim.inference.wald import wald_test
-    from jaxsim.records import Bands, Effects, IndexFit, Smoothed, Test
+    from jaxsim.records import Bands, DirectFit, Effects, IndexFit, Smoothed, Test
     from jaxsim.smoothing.local import smooth
     from jaxsim.status import Status
     from jaxsim.studies.batches import batch
@@ -37,6 +48,7 @@ __all__ = [
     "Bootstrap",
     "DataError",
     "Design",
+    "DirectFit",
     "Effects",
     "FitWarning",
     "GroupResults",
@@ -52,23 +64,36 @@ __all__ = [
     "conditional_density",
     "conditional_quantiles",
     "covariance",
+    "dwade",
     "efficient_sls",
     "families",
     "fit",
+    "horowitz_hardle",
+    "huh_park",
+    "iade",
     "influence",
+    "kernel_sir",
     "kernels",
     "klein_spady",
     "link_bands",
     "m_criterion",
     "m_estimate",
     "marginal_effects",
+    "mave",
+    "max_rank_correlation",
+    "monotone_rank",
+    "opg",
+    "phd",
+    "pls",
     "predict",
     "simulate",
+    "sir",
     "sls",
     "sls_criterion",
     "sml",
     "sml_criterion",
     "smooth",
+    "uade",
     "wald_test",
 ]
 
@@ -77,6 +102,7 @@ _HOMES = {
     "Bootstrap": "inference.resampling",
     "DataError": "frontend.errors",
     "Design": "studies.designs",
+    "DirectFit": "records",
     "Effects": "records",
     "FitWarning": "frontend.errors",
     "GroupResults": "frontend.groups",
@@ -91,21 +117,34 @@ _HOMES = {
     "conditional_density": "inference.prediction",
     "conditional_quantiles": "inference.prediction",
     "covariance": "inference.covariance",
+    "dwade": "estimators.direct.density_weighted",
     "efficient_sls": "estimators.m_estimators",
     "fit": "frontend.fitting",
+    "horowitz_hardle": "estimators.direct.cells",
+    "huh_park": "estimators.direct.local_likelihood",
+    "iade": "estimators.direct.iterated",
     "influence": "inference.covariance",
+    "kernel_sir": "estimators.direct.inverse_regression",
     "klein_spady": "estimators.m_estimators",
     "link_bands": "inference.bands",
     "m_criterion": "estimators.criterion",
     "m_estimate": "estimators.m_estimators",
     "marginal_effects": "inference.effects",
+    "mave": "estimators.direct.minimum_variance",
+    "max_rank_correlation": "estimators.direct.rank_correlation",
+    "monotone_rank": "estimators.direct.rank_correlation",
+    "opg": "estimators.direct.gradients",
+    "phd": "estimators.direct.hessian",
+    "pls": "estimators.direct.partial_least_squares",
     "predict": "inference.prediction",
     "simulate": "studies.runner",
+    "sir": "estimators.direct.inverse_regression",
     "sls": "estimators.m_estimators",
     "sls_criterion": "estimators.criterion",
     "sml": "estimators.sml",
     "sml_criterion": "estimators.density_criterion",
     "smooth": "smoothing.local",
+    "uade": "estimators.direct.unweighted",
     "wald_test": "inference.wald",
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -67,6 +67,18 @@ def as_data(
     return x, as_vector("y", y, n), weights
 
 
+def side_by_side(x: ArrayLike, z: ArrayLike | None) -> tuple[ArrayLike, int]:
+    """Join a second block of covariates to the first, and count its columns."""
+    if z is None:
+        return x, 0
+    x, z = as_float("x", x), as_float("z", z)
+    if not (x.ndim in (1, 2) and z.ndim in (1, 2) and len(x) == len(z) and z.size):
+        raise ValueError(
+            f"`x` and `z` must have shapes (n, p) and (n, q), but have {x.shape} and {z.shape}."
+        )
+    return jnp.column_stack([x, z]), z.size // len(z)
+
+
 def as_positive(name: str, value: ArrayLike) -> Array:
     """Convert to a scalar, and refuse one that is known not to be positive."""
     array = as_float(name, value)
@@ -74,6 +86,25 @@ def as_positive(name: str, value: ArrayLike) -> Array:
         raise ValueError(f"`{name}` must be one number, but has shape {array.shape}.")
     check_positive(name, value)
     return array
+
+
+def as_trim(trim: ArrayLike | None, size: int) -> Array | None:
+    """A share of the rows, or a mask of those to trim."""
+    if trim is None:
+        return None
+    array: Any = trim if isinstance(trim, jax.Array) else np.asarray(trim)
+    if array.shape == (size,) and array.dtype == bool:
+        return jax.device_put(array)
+    if (
+        array.shape
+        or array.dtype.kind not in "fiu"
+        or not (isinstance(trim, jax.core.Tracer) or 0 <= array < 0.5)
+    ):
+        raise ValueError(
+            "`trim` must be a share of the rows under 0.5, such as 0.02, or booleans of shape "
+            f"({size},) that are True for the rows to trim."
+        )
+    return as_float("trim", array)
 
 
 def check_positive(name: str, value: ArrayLike) -> None:

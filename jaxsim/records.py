@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from jax.flatten_util import ravel_pytree
@@ -26,15 +26,16 @@ class Spec:
     """The options of a fit that shape its computation; static and hashable."""
 
     method: str
-    kernel: str
-    degree: int
     chart: str | None  # None with `index_fn`.
-    refine: bool
-    max_steps: int
-    tolerance: float | None
-    optimizer: Any  # An optax transformation, or None.
-    index_fn: Callable[[Any, Array], Array] | None
-    variance_fn: Callable[[Array], Array] | None
+    kernel: str = "matern"
+    degree: int = 0
+    refine: bool = True
+    max_steps: int = 1000
+    tolerance: float | None = None
+    optimizer: Any = None  # An optax transformation, or None.
+    index_fn: Callable[[Any, Array], Array] | None = None
+    variance_fn: Callable[[Array], Array] | None = None
+    recipe: Any = None  # A direct estimator, with its own options.
 
 
 class Inputs(NamedTuple):
@@ -72,22 +73,16 @@ class Solution(NamedTuple):
     emphasis: Float[Array, " n"] | None  # A factor on each row's weight, from a pilot fit.
 
 
-@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class IndexFit:
-    """A fitted single-index model. It does not hold the data.
+class _Fit:
+    """What every fit has. None holds the data.
 
     Attributes:
         coef: θ, in the chart `spec.chart`; or the parameters of `index_fn`, as a pytree.
-        bandwidth: In the units of the index.
-        response_bandwidth: For `sml`, in the units of y, and 0 if y is discrete.
-        criterion: The method's leave-one-out criterion at these.
         status: A value of `Status`; 0 is fine.
-        steps: Steps taken on all rows by the last optimiser that ran.
         outliers: Rows that counted less, or not at all, for a wild covariate value.
         weights: The weights given, or None; for `efficient_sls`, those it ended with.
         cluster: Each row's cluster, numbered from 0, or None.
-        trim: Which rows were trimmed, or None.
         family: The family, with any parameter that was estimated.
         solution: Internal state that the calls after a fit need.
         shape: That of x, absent rows included.
@@ -95,17 +90,12 @@ class IndexFit:
     """
 
     coef: Any
-    bandwidth: Float[Array, ""]
-    response_bandwidth: Float[Array, ""] | None
-    criterion: Float[Array, ""]
     status: Int[Array, ""]
-    steps: Int[Array, ""]
     outliers: Int[Array, ""]
     weights: Float[Array, " n"] | None = dataclasses.field(repr=False)
     cluster: Int[Array, " n"] | None = dataclasses.field(repr=False)
-    trim: Bool[Array, " n"] | None = dataclasses.field(repr=False)
     family: Family = dataclasses.field(repr=False)
-    solution: Solution = dataclasses.field(repr=False)
+    solution: Any = dataclasses.field(repr=False)
     shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
     spec: Spec = dataclasses.field(metadata={"static": True})
 
@@ -119,6 +109,69 @@ class IndexFit:
         if self.spec.index_fn is None:
             return (x - self.solution.scaling.centre) @ self.coef
         return self.spec.index_fn(self.coef, x).reshape(len(x))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class IndexFit(_Fit):
+    """An M-estimator's fit: `coef`, `status`, `outliers`, `weights`, `cluster`, `spec`, and these.
+
+    Attributes:
+        bandwidth: In the units of the index.
+        response_bandwidth: For `sml`, in the units of y, and 0 if y is discrete.
+        criterion: The method's leave-one-out criterion at these.
+        steps: Steps taken on all rows by the last optimiser that ran.
+        trim: Which rows were trimmed, or None.
+    """
+
+    bandwidth: Float[Array, ""]
+    response_bandwidth: Float[Array, ""] | None
+    criterion: Float[Array, ""]
+    steps: Int[Array, ""]
+    trim: Bool[Array, " n"] | None = dataclasses.field(repr=False)
+    solution: Solution = dataclasses.field(repr=False)
+
+
+class DirectSolution(NamedTuple):
+    """Where a direct estimator ended, in the units of its `Scaling`."""
+
+    inputs: Inputs
+    scaling: Scaling
+    direction: Float[Array, " p"]
+    tuning: Any  # What its recipe chose.
+    line: IndexFit | None = None  # The fit of y on the index alone.
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DirectFit(_Fit):
+    """A direct estimator's fit. It shares its first fields with `IndexFit`.
+
+    The rest are None for a method that has no such thing.
+
+    Attributes:
+        directions: As many as were asked for, one a row, each in the chart; the first is `coef`.
+        eigenvalues: Of the method's matrix, largest in size first.
+        relative_bandwidth: That of the method's own kernel, as the option of this name takes it.
+        duan_li_bound: For inverse regression, a bound on sin² of the angle by which it is biased.
+        components: For `pls`, how many it used.
+        bandwidth, criterion: Of the link along `coef`, as an M-estimator would report them.
+    """
+
+    directions: Float[Array, "k p"]
+    eigenvalues: Float[Array, " p"] | None = None
+    relative_bandwidth: Float[Array, ""] | None = None
+    duan_li_bound: Float[Array, ""] | None = None
+    components: Int[Array, ""] | None = None
+    bandwidth: Any = None
+    criterion: Any = None
+    solution: DirectSolution = dataclasses.field(repr=False)
+
+    trim: ClassVar[None] = None
+    response_bandwidth: ClassVar[None] = None
+
+
+Fit = IndexFit | DirectFit
 
 
 @jax.tree_util.register_dataclass

@@ -15,6 +15,9 @@ class Status(enum.IntEnum):
     NO_SIGNAL = 3
     NO_OVERLAP = 4
     SEPARATION = 5
+    FLAT_SLOPE = 6
+    NO_GAP = 7
+    NOT_MONOTONE = 8
     NONFINITE = 20
     BAD_WEIGHTS = 21
     TOO_FEW_ROWS = 22
@@ -24,6 +27,8 @@ class Status(enum.IntEnum):
     BAD_OPTION = 26
     BAD_RESPONSE = 27
     BAD_CLUSTER = 28
+    DISCRETE = 29
+    BAD_CELLS = 30
 
     @property
     def has_estimate(self) -> bool:
@@ -70,6 +75,21 @@ _MESSAGES = {
         "and the standard errors and effects mean little. Look for a covariate that gives the "
         "response away, or use fewer covariates or more rows."
     ),
+    Status.FLAT_SLOPE: (
+        "The average slope is not clearly different from 0, and this method reads the direction "
+        "from it, so the coefficients and their standard errors mean little. The link may rise "
+        "and fall: 'sls', 'mave' and 'opg' need no trend."
+    ),
+    Status.NO_GAP: (
+        "The last direction's eigenvalue does not stand clear of the next, so this method cannot "
+        "tell them apart. Inverse regression misses a link that is symmetric, and principal "
+        "Hessians one that does not bend one way; 'sls' and 'mave' see both. Or there is a "
+        "further index."
+    ),
+    Status.NOT_MONOTONE: (
+        "The response clearly falls along part of the index, but a rank estimator needs a link "
+        "that only rises. Use 'sls' or 'mave'."
+    ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "
         "Drop those rows or give them weight 0."
@@ -94,4 +114,13 @@ _MESSAGES = {
     ),
     Status.BAD_RESPONSE: "A response is outside its family's range. Choose another family.",
     Status.BAD_CLUSTER: "There must be two clusters or more, and no label may be missing.",
+    Status.DISCRETE: (
+        "This method takes a derivative in every covariate, but one has too few values for that. "
+        "Use 'sls', or 'horowitz_hardle', which take discrete covariates."
+    ),
+    Status.BAD_CELLS: (
+        "Horowitz-Härdle needs a continuous covariate, and cells of 30 rows or more that differ in "
+        "every discrete one and overlap in both the index and the response. Use 'sls', which "
+        "takes discrete covariates as they are."
+    ),
 }

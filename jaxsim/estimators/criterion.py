@@ -8,9 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.arrays import as_data, as_positive, as_vector, blank_absent, fill_absent, full_precision
+from jaxsim.arrays import (
+    as_data,
+    as_positive,
+    as_trim,
+    as_vector,
+    blank_absent,
+    fill_absent,
+    full_precision,
+)
 from jaxsim.clusters import as_cluster
-from jaxsim.estimators.options import as_trim
 from jaxsim.families import Family
 from jaxsim.search.bandwidth import Losses
 from jaxsim.smoothing.local import check_smoother, leave_out

@@ -1,9 +1,7 @@
 """The options that every M-estimator takes, and their checks."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +14,18 @@ from jaxsim.arrays import (
     as_data,
     as_float,
     as_positive,
+    as_trim,
     as_vector,
     check_choice,
     check_count,
     check_positive,
 )
 from jaxsim.clusters import as_cluster
+from jaxsim.estimators.direct.names import DIRECT
+from jaxsim.estimators.signatures import sharing
 from jaxsim.families import Family
 from jaxsim.records import Inputs, Spec
 from jaxsim.smoothing.local import check_smoother
-from jaxsim.text import suggestion
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_OWNERS = {"family": "m_estimate", "variance_fn": "efficient_sls"}
 
 
 class Call(NamedTuple):
@@ -81,7 +77,7 @@ def configure(
     if index_fn is None:
         chart = "sphere" if chart is None else chart
         check_choice("chart", chart, charts.CHARTS)
-        start = None if start is None else as_vector("start", start, x.shape[1])
+        start = None if start is None else _as_direction(start, x, y, weights)
     else:
         start = _as_params(index_fn, start, x, chart)
     unknowns = max(x.shape[1], sum(leaf.size for leaf in jax.tree.leaves(start)))
@@ -110,33 +106,7 @@ def configure(
     return Call(x, y, inputs, start, key, spec)
 
 
-class OptionError(TypeError):
-    """An option is unknown, or is not for this method."""
-
-
-def takes_options(estimator: F) -> F:
-    """Spell out an estimator's `**options` in its signature, and refuse any others."""
-    signature = inspect.signature(estimator)
-    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    shared = inspect.signature(configure).parameters.values()
-
-    @functools.wraps(estimator)
-    def checked(*args: Any, **options: Any) -> Any:
-        check_options(checked, options.keys() - {"x", "y"})
-        return estimator(*args, **options)
-
-    spelt = own + [p for p in shared if p.kind is p.KEYWORD_ONLY]
-    checked.__signature__ = signature.replace(parameters=spelt)  # type: ignore[attr-defined]
-    return checked  # type: ignore[return-value]
-
-
-def check_options(estimator: Callable[..., Any], names: Iterable[str]) -> None:
-    """Refuse an option that the estimator does not have."""
-    parameters = inspect.signature(estimator).parameters.values()
-    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-    for name in sorted(set(names).difference(known)):
-        remedy = f"It is for {_OWNERS[name]!r}." if name in _OWNERS else suggestion(name, known)
-        raise OptionError(f"Method {estimator.__name__!r} has no option {name!r}. {remedy}")
+takes_options = sharing(configure)
 
 
 def check_key(key: Any) -> None:
@@ -145,27 +115,16 @@ def check_key(key: Any) -> None:
         raise TypeError(f"`key` must be a JAX key: pass jax.random.key({key}).")
 
 
-def as_trim(trim: ArrayLike | None, size: int) -> Array | None:
-    """A share of the rows, or a mask of those to trim."""
-    if trim is None:
-        return None
-    array: Any = trim if isinstance(trim, jax.Array) else np.asarray(trim)
-    if array.shape == (size,) and array.dtype == bool:
-        return jax.device_put(array)
-    if (
-        array.shape
-        or array.dtype.kind not in "fiu"
-        or not (isinstance(trim, jax.core.Tracer) or 0 <= array < 0.5)
-    ):
-        raise ValueError(
-            "`trim` must be a share of the rows under 0.5, such as 0.02, or booleans of shape "
-            f"({size},) that are True for the rows to trim."
-        )
-    return as_float("trim", array)
+def _as_direction(start: Any, x: Array, y: Array, weights: Array | None) -> Array:
+    """From coefficients, a fit, or the name of a direct estimator."""
+    if isinstance(start, str):
+        check_choice("start", start, DIRECT)
+        start = DIRECT[start].fit_fn(x, y, weights=weights)
+    return as_vector("start", getattr(start, "coef", start), x.shape[1])
 
 
 def _as_params(index_fn: Callable[..., Array], start: Any, x: Array, chart: str | None) -> Any:
-    if start is None:
+    if start is None or isinstance(start, str):
         raise ValueError("`index_fn` needs `start`: the parameters to search from, as a pytree.")
     if chart is not None:
         raise ValueError("`chart` scales a linear index. With `index_fn`, leave it out.")

@@ -1,24 +1,26 @@
 """The estimators by name, for the front door and for inference."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Array
 
 from jaxsim.estimators import m_estimators, sml
 from jaxsim.estimators.density_sandwich import density_influence
+from jaxsim.estimators.direct.fitting import direct_influence, fit_direct
+from jaxsim.estimators.direct.names import DIRECT
 from jaxsim.estimators.profiled import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
-from jaxsim.records import Errors, IndexFit, Influence
+from jaxsim.records import Errors, Fit, Influence
 
 
 class Method(NamedTuple):
     """An estimator, and what the calls after a fit need of it."""
 
-    fit_fn: Callable[..., IndexFit]
+    fit_fn: Callable[..., Fit]
     title: str
-    refit_fn: Callable[..., IndexFit] = fit_mean  # Takes the fields of an `options.Call`.
-    influence_fn: Callable[[IndexFit, Array, Array, Errors], Influence] = mean_influence
+    refit_fn: Callable[..., Fit] = fit_mean  # Takes the fields of an `options.Call`.
+    influence_fn: Callable[[Any, Array, Array, Errors], Influence] = mean_influence
 
 
 METHODS = {
@@ -27,4 +29,4 @@ METHODS = {
     "klein_spady": Method(m_estimators.klein_spady, "Klein-Spady"),
     "m_estimate": Method(m_estimators.m_estimate, "pseudo-likelihood"),
     "sml": Method(sml.sml, "conditional-density likelihood", sml.fit_density, density_influence),
-}
+} | {name: Method(*entry, fit_direct, direct_influence) for name, entry in DIRECT.items()}

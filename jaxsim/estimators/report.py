@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim import charts
-from jaxsim.arrays import standard_deviation
 from jaxsim.estimators.pilot import Adjusted
+from jaxsim.estimators.scale import signed_size
 from jaxsim.estimators.setup import Setup
-from jaxsim.estimators.sign import orientation
 from jaxsim.linear.overlap import SPLIT
 from jaxsim.records import IndexFit, Inputs, Solution, Spec
 from jaxsim.search.finish import Found
@@ -34,7 +32,7 @@ def report(
         found.optimum,
         setup.model.indexer,
     )
-    scaling, _, lattice, _, tame, share, _ = setup.prepared
+    scaling, _, lattice, _, _, share, _ = setup.prepared
     faults = {
         Status.BAD_OPTION: ~adjusted.usable,
         Status.NONFINITE: ~jnp.isfinite(unexplained + direction.sum()),
@@ -51,11 +49,7 @@ def report(
         coef, size = index.params(direction * void), 1 / index.moments(setup.sample, direction)[1]
     else:
         coef = scaling.whitener @ direction
-        if spec.chart == "standard":
-            size = standard_deviation(setup.sample.z @ direction, setup.sample.weights)
-        else:
-            size = charts.size(coef, spec.chart)  # type: ignore[arg-type]
-        size *= 1 if spec.chart == "first" else orientation(direction, tame, scaling)
+        size = signed_size(direction, setup.prepared, spec.chart)  # type: ignore[arg-type]
         coef, direction = void * coef / size, void * jnp.sign(size) * direction
         link = None if link is None else jnp.where(size < 0, link[::-1], link)
     bandwidth, criterion, response_bandwidth = jax.tree.map(lambda a: void * a, smoothing)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import standard_deviation
 from jaxsim.clusters import cluster_sums
+from jaxsim.estimators.scale import standard_chart
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.scaling import Sample
 from jaxsim.records import Errors, IndexFit, Influence
@@ -139,9 +139,4 @@ def _standard_chart(fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:
     (z, _, _), w, model, direction = resumed
     if isinstance(model.indexer, GeneralIndex):
         return fit.flat_coef, jnp.diag(model.indexer.pace)
-    # The chart divides by the index's sd, whose gradient is the covariance of z and index.
-    index, whitener = z @ direction, fit.solution.scaling.whitener
-    sd = standard_deviation(index, w)
-    gradient = (w * (index - w @ index / w.sum())) @ z / (w.sum() * sd)
-    coef = whitener @ direction / sd
-    return coef, (whitener - jnp.outer(coef, gradient)) / sd
+    return standard_chart(z, w, fit.solution.scaling.whitener, direction)

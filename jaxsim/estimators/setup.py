@@ -45,7 +45,7 @@ def set_up(x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec) -> Setup:
     weights, cluster, trim, relative, family = inputs
     start, index = lax.stop_gradient(start), LinearIndex()
     if spec.index_fn is None:
-        prepared = prepare(x, y, weights)
+        prepared = prepare(x, y, weights, spec.recipe is None or spec.recipe.whitens)
         reach, usable = prepared.reach, jnp.ones((), bool)
         if start is not None:
             whitener = lax.stop_gradient(prepared.scaling.whitener)

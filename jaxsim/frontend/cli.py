@@ -174,7 +174,7 @@ def simulate(
 @contextmanager
 def _reported() -> Iterator[None]:
     """Turn a user's mistake into one line and exit status 1."""
-    from jaxsim.estimators.options import OptionError
+    from jaxsim.estimators.signatures import OptionError
 
     try:
         yield

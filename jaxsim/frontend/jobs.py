@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxsim import families
-from jaxsim.arrays import check_choice, check_positive
-from jaxsim.estimators.options import as_trim, check_options
+from jaxsim.arrays import as_trim, check_choice, check_positive
 from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.signatures import check_options
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
 from jaxsim.frontend.design import Design, build_design

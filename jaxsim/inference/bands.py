@@ -15,7 +15,7 @@ from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample
 from jaxsim.linear.subsample import subsample
 from jaxsim.loops import sum_blocks
-from jaxsim.records import Bands, Errors, IndexFit
+from jaxsim.records import Bands, Errors, Fit
 from jaxsim.search.index import GeneralIndex
 from jaxsim.smoothing.spline import Place
 
@@ -24,10 +24,11 @@ _DRAWS = 4000
 
 
 def link_bands(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     *,
+    z: ArrayLike | None = None,
     at: ArrayLike | None = None,
     level: float = 0.95,
     kind: str | None = None,
@@ -39,7 +40,7 @@ def link_bands(
     The curve is a spline, smoothed less than is best so that its bias is small beside the band.
 
     Args:
-        fit, x, y: A fit and its data.
+        fit, x, y, z: A fit and its data.
         at: Values of the index x @ coef, of shape (m,). By default 101 between its 5% and
             95% quantiles. Outside the range that was fitted the result is NaN.
         level: The coverage.
@@ -48,7 +49,7 @@ def link_bands(
     """
     check_level(level)
     check_key(key)
-    x, y = fitted_sample(fit, x, y)
+    x, y = fitted_sample(fit, x, y, z)
     at = None if at is None else as_vector("at", jnp.atleast_1d(as_float("at", at)))
     return _bands(fit, x, y, at, choose_errors(fit, kind, cluster), key, float(level))
 
@@ -56,7 +57,7 @@ def link_bands(
 @partial(jax.jit, static_argnums=6)
 @full_precision
 def _bands(
-    fit: IndexFit,
+    fit: Fit,
     x: Array,
     y: Array,
     at: Array | None,

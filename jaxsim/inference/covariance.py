@@ -13,7 +13,7 @@ from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import Errors, IndexFit
+from jaxsim.records import DirectFit, Errors, Fit
 
 KINDS = ("robust", "clustered", "model")
 
@@ -28,21 +28,22 @@ class Uncertainty(NamedTuple):
 
 
 def influence(
-    fit: IndexFit, x: ArrayLike, y: ArrayLike, *, chart: str | None = None
+    fit: Fit, x: ArrayLike, y: ArrayLike, *, z: ArrayLike | None = None, chart: str | None = None
 ) -> Float[Array, "n p"]:
     """Rows ψ_i with θ̂ - θ ≈ Σ ψ_i, in the fit's chart unless another is named.
 
-    `x` and `y` are the data that were fitted. A row of weight 0 has influence 0. With an
+    `x`, `y` and any `z` are the data fitted. A row of weight 0 has influence 0. With an
     `index_fn`, columns follow `fit.flat_coef`, and are NaN where that is not identified.
     """
-    return _influence(fit, *fitted_sample(fit, x, y), _chart(fit, chart))
+    return _influence(fit, *fitted_sample(fit, x, y, z), _chart(fit, chart))
 
 
 def covariance(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     *,
+    z: ArrayLike | None = None,
     kind: str | None = None,
     cluster: ArrayLike | None = None,
     chart: str | None = None,
@@ -50,20 +51,24 @@ def covariance(
     """The covariance of the coefficients. It has rank p - 1, as θ's scale is fixed.
 
     Args:
-        fit, x, y, chart: As for `influence`.
+        fit, x, y, z, chart: As for `influence`.
         kind: "robust" is Σ ψ_i·ψ_i'. "clustered" sums ψ within clusters first. "model" takes
             the family's variance to be right up to a constant, and weights to be precisions.
             The default is "clustered" if there are clusters, and otherwise "robust".
         cluster: Labels of shape (n,), in place of the fit's own.
     """
-    errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y)
+    errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y, z)
     return uncertainty(fit, *sample, errors, _chart(fit, chart)).covariance
 
 
-def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) -> Errors:
+def choose_errors(fit: Fit, kind: str | None, cluster: ArrayLike | None) -> Errors:
     """Check the options of `covariance`."""
     if kind is not None:
         check_choice("kind", kind, KINDS)
+    if kind == "model" and isinstance(fit, DirectFit):
+        raise ValueError(
+            f"{fit.spec.method!r} has no model of the variance. Use the robust covariance."
+        )
     if kind in ("robust", "model"):
         if cluster is not None:
             raise ValueError(f"The {kind} covariance takes rows as independent: drop `cluster`.")
@@ -76,9 +81,7 @@ def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) ->
 
 @partial(jax.jit, static_argnums=4)
 @full_precision
-def uncertainty(
-    fit: IndexFit, x: Array, y: Array, errors: Errors, chart: str | None
-) -> Uncertainty:
+def uncertainty(fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None) -> Uncertainty:
     """`covariance` and the z statistics, from one pass."""
     coef, standard, identified = standard_covariance(fit, x, y, errors)
     jacobian = from_standard(coef, chart)
@@ -89,9 +92,7 @@ def uncertainty(
     return Uncertainty(charted, z_values, two_sided(z_values, errors.freedom), errors.freedom)
 
 
-def standard_covariance(
-    fit: IndexFit, x: Array, y: Array, errors: Errors
-) -> tuple[Array, Array, Array]:
+def standard_covariance(fit: Fit, x: Array, y: Array, errors: Errors) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
     coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
     return coef, outer_sum(rows, errors.cluster), identified
@@ -116,12 +117,12 @@ def from_standard(coef: Array, chart: str | None) -> Array:
 
 @partial(jax.jit, static_argnums=3)
 @full_precision
-def _influence(fit: IndexFit, x: Array, y: Array, chart: str | None) -> Array:
+def _influence(fit: Fit, x: Array, y: Array, chart: str | None) -> Array:
     coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, Errors(fit.cluster))
     return jnp.where(identified, rows @ from_standard(coef, chart).T, jnp.nan)
 
 
-def _chart(fit: IndexFit, chart: str | None) -> str | None:
+def _chart(fit: Fit, chart: str | None) -> str | None:
     if chart is None:
         return fit.spec.chart
     if fit.spec.index_fn is not None:

@@ -15,15 +15,16 @@ from jaxsim.inference.covariance import choose_errors, outer_sum
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample
 from jaxsim.loops import sum_blocks
-from jaxsim.records import Effects, Errors, IndexFit
+from jaxsim.records import Effects, Errors, Fit
 from jaxsim.smoothing.spline import column_sums
 
 
 def marginal_effects(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     *,
+    z: ArrayLike | None = None,
     contrasts: bool = True,
     factors: Sequence[Sequence[int]] = (),
     kind: str | None = None,
@@ -32,14 +33,14 @@ def marginal_effects(
     """The change in E[y | x] for one unit of each column, averaged over the rows.
 
     Args:
-        fit, x, y: A fit and its data.
+        fit, x, y, z: A fit and its data.
         contrasts: For a column with two values, compare those instead of taking a derivative.
         factors: Groups of column numbers that are one factor's dummies, as [[2, 3]]. Each is
             compared with the baseline, where all of its group are 0.
         kind, cluster: As for `covariance`.
     """
     check_choice("contrasts", contrasts, (True, False))
-    x, y = fitted_sample(fit, x, y)
+    x, y = fitted_sample(fit, x, y, z)
     columns, groups = range(x.shape[1]), np.full(x.shape[1], -1)
     for number, group in enumerate(factors):
         if np.ndim(group) != 1 or any(k not in columns or groups[k] >= 0 for k in group):
@@ -108,7 +109,7 @@ def derivative_step(dtype: np.dtype) -> float:
 
 @partial(jax.jit, static_argnums=5)
 def _column_effects(
-    fit: IndexFit, x: Array, y: Array, errors: Errors, groups: Array, contrasts: bool
+    fit: Fit, x: Array, y: Array, errors: Errors, groups: Array, contrasts: bool
 ) -> Effects:
     link, x = fit_link(fit, x, y, errors), fill_absent(x, fit.weights)
 

@@ -9,11 +9,12 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.arrays import full_precision
+from jaxsim.estimators.direct.link import as_index_fit
 from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.inference.covariance import from_standard
-from jaxsim.records import Errors, IndexFit, Scaling
+from jaxsim.records import Errors, Fit, Scaling
 from jaxsim.search.index import GeneralIndex
 from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
 
@@ -57,13 +58,15 @@ class FittedLink(NamedTuple):
 @partial(jax.jit, static_argnums=4)
 @full_precision
 def fit_link(
-    fit: IndexFit, x: Array, y: Array, errors: Errors, chart: str | None = "standard"
+    fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None = "standard"
 ) -> FittedLink:
     """Refit the link with less smoothing, to leave less bias.
 
     That the data do not reject a straight link is no reason to trust one, so there is a
     ceiling on the penalty too.
     """
+    coef, rows, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+    fit = as_index_fit(fit, x, y)
     resumed, scaling = resume(fit, x, y), fit.solution.scaling
     count = resumed.sample.weights.sum()
     ceiling = equivalent_penalty(resumed.model.basis, _WIDEST * count**-0.2, count)
@@ -72,7 +75,6 @@ def fit_link(
     pulled = working.weights * residual / unshrunk(leverage)
     if errors.is_model:
         pulled = as_modelled(pulled, working.weights, line.dispersion(resumed, leverage))
-    coef, rows, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
     if isinstance(resumed.model.indexer, GeneralIndex):
         turns = rows / resumed.model.indexer.pace
     else:

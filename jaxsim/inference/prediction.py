@@ -9,25 +9,28 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import as_float, as_vector, fill_absent, full_precision
+from jaxsim.estimators.direct.link import with_link
 from jaxsim.inference.sample import fitted_sample, new_points
-from jaxsim.records import IndexFit
+from jaxsim.records import Fit
 from jaxsim.smoothing.conditional import density_at, quantiles_at
 from jaxsim.smoothing.local import smooth
 
 
 def predict(
-    fit: IndexFit, x: ArrayLike, y: ArrayLike, *, at: ArrayLike | None = None
+    fit: Fit, x: ArrayLike, y: ArrayLike, *, z: ArrayLike | None = None, at: ArrayLike | None = None
 ) -> Float[Array, "*m"]:
     """Estimate E[y | x] with the fit's own kernel, degree, bandwidth and weights.
 
     `x` and `y` are the data that were fitted. `at` has shape (m, p), or (p,) for one point
-    and a scalar result; by default it is `x`, with each row's own response included.
+    and a scalar result; by default it is `x`, with each row's own response included. If the
+    fit was given `z`, pass that too; `at` then holds x's columns followed by z's.
     """
-    return _predict(fit, *fitted_sample(fit, x, y), new_points(fit, at))
+    x, y = fitted_sample(fit, x, y, z)
+    return _predict(with_link(fit, x, y), x, y, new_points(fit, at))
 
 
 def conditional_density(
-    fit: IndexFit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
+    fit: Fit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
     """An `sml` fit's density of y at each of k `values`, given each point of `at`.
 
@@ -37,7 +40,7 @@ def conditional_density(
 
 
 def conditional_quantiles(
-    fit: IndexFit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
+    fit: Fit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
     """The quantiles of `conditional_density`, at each of k `levels` between 0 and 1."""
     if not any(isinstance(level, jax.core.Tracer) for level in jax.tree.leaves(levels)):
@@ -50,7 +53,7 @@ def conditional_quantiles(
 
 
 def _conditional(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     name: str,
@@ -71,7 +74,7 @@ def _conditional(
 @partial(jax.jit, static_argnums=5)
 @full_precision
 def _describe(
-    fit: IndexFit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
+    fit: Fit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
 ) -> Array:
     (index, points), bandwidths = _indices(fit, x, at), (fit.bandwidth, fit.response_bandwidth)
     table = function(index, y, fit.weights, *bandwidths, fit.spec.kernel, points, grid.ravel())
@@ -80,7 +83,7 @@ def _describe(
 
 @jax.jit
 @full_precision
-def _predict(fit: IndexFit, x: Array, y: Array, at: Array | None) -> Array:
+def _predict(fit: Fit, x: Array, y: Array, at: Array | None) -> Array:
     index, points = _indices(fit, x, at)
     options = {"at": points, "kernel": fit.spec.kernel, "weights": fit.weights}
     value = smooth(index, y, fit.bandwidth, degree=fit.spec.degree, **options).value  # type: ignore[arg-type]
@@ -91,7 +94,7 @@ def _predict(fit: IndexFit, x: Array, y: Array, at: Array | None) -> Array:
     return value if at is None else value.reshape(at.shape[:-1])
 
 
-def _indices(fit: IndexFit, x: Array, at: Array | None) -> tuple[Array, Array]:
+def _indices(fit: Fit, x: Array, at: Array | None) -> tuple[Array, Array]:
     """The index of the rows fitted, and of the points to predict at."""
     return fit.centred_index(fill_absent(x, fit.weights)), fit.centred_index(
         jnp.atleast_2d(x if at is None else at)

@@ -17,7 +17,7 @@ from jaxsim.estimators.sandwich import linearise, unshrunk
 from jaxsim.estimators.setup import resume
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import IndexFit
+from jaxsim.records import DirectFit, Fit, IndexFit
 from jaxsim.search.newton import LOOSE
 from jaxsim.status import Status
 
@@ -63,10 +63,11 @@ class Bootstrap:
 
 
 def bootstrap(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     *,
+    z: ArrayLike | None = None,
     draws: int = 199,
     kind: str | None = None,
     cluster: ArrayLike | None = None,
@@ -78,7 +79,7 @@ def bootstrap(
     Outside `jit` and `vmap` it uses every core, device and process there is, as `batch` does.
 
     Args:
-        fit, x, y: A fit and its data.
+        fit, x, y, z: A fit and its data.
         draws: How many refits.
         kind: "pairs" resamples rows and "cluster" whole clusters, both as counts in the
             weights, since a copied row would predict its twin. "wild" keeps x and flips the
@@ -94,6 +95,11 @@ def bootstrap(
         check_choice("kind", kind, KINDS)
     if kind == "pairs" and cluster is not None:
         raise ValueError("The pairs bootstrap takes rows as independent: drop `cluster`.")
+    if kind == "wild" and isinstance(fit, DirectFit):
+        raise ValueError(
+            "The wild bootstrap holds x still, and so misses part of a direct estimator's error. "
+            "Use kind='pairs' or 'cluster'."
+        )
     if kind == "wild" and (not fit.family.is_gaussian or fit.response_bandwidth is not None):
         raise ValueError(
             "The wild bootstrap is for least squares: flipped residuals would leave this "
@@ -103,7 +109,7 @@ def bootstrap(
     if kind == "cluster" and labels is None:
         raise ValueError("The cluster bootstrap needs `cluster`, here or in the fit.")
     key = jax.random.key(0) if key is None else key
-    (x, y), numbers = fitted_sample(fit, x, y), np.arange(int(draws), dtype=np.int32)
+    (x, y), numbers = fitted_sample(fit, x, y, z), np.arange(int(draws), dtype=np.int32)
     shared = (fit, x, y, labels, _wild_parts(fit, x, y) if kind == "wild" else None, key)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(shared)):
         return map_traced(Work(_refit, numbers, shared, x.shape))

@@ -10,16 +10,17 @@ from jaxsim.arrays import as_float, as_vector, full_precision
 from jaxsim.inference.covariance import choose_errors, standard_covariance
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.records import Errors, IndexFit, Test
+from jaxsim.records import Errors, Fit, Test
 
 
 def wald_test(
-    fit: IndexFit,
+    fit: Fit,
     x: ArrayLike,
     y: ArrayLike,
     restriction: ArrayLike,
     value: ArrayLike = 0.0,
     *,
+    z: ArrayLike | None = None,
     kind: str | None = None,
     cluster: ArrayLike | None = None,
 ) -> Test:
@@ -30,12 +31,12 @@ def wald_test(
     each other, or only restate the chart.
 
     Args:
-        fit, x, y: A fit and its data.
+        fit, x, y, z: A fit and its data.
         restriction: Shape (q, p), or (p,) for one; `np.eye(p)[[2, 3]]` tests two columns.
         value: One number, or shape (q,).
         kind, cluster: As for `covariance`.
     """
-    errors, (x, y) = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y)
+    errors, (x, y) = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y, z)
     restriction, p = jnp.atleast_2d(as_float("restriction", restriction)), fit.flat_coef.size
     free = p - (fit.spec.index_fn is None)
     if restriction.shape[1:] != (p,) or not 0 < len(restriction) <= free:
@@ -51,7 +52,7 @@ def wald_test(
 @jax.jit
 @full_precision
 def _wald(
-    fit: IndexFit,
+    fit: Fit,
     x: Array,
     y: Array,
     restriction: Array,

@@ -22,3 +22,14 @@ def moment_directions(sample: Sample) -> Float[Array, "3 p"]:
     vectors = jnp.linalg.eigh(hessian, symmetrize_input=False)[1]
     # A balanced design can have slopes of exactly 0.
     return unit(jnp.stack([linear + 1e-12, vectors[:, 0], vectors[:, -1]]))
+
+
+def mean_and_covariance(z: Array, weights: Array, *more: Array) -> tuple[Array, Array]:
+    """Of the columns of z, then any more, with divisor n; they should be about centred."""
+
+    def block(w: Array, *columns: Array) -> Array:
+        return gram(jnp.column_stack([jnp.ones_like(w), *columns]), w)
+
+    sums = sum_blocks(block, weights, z, *more)
+    mean = sums[0, 1:] / sums[0, 0]
+    return mean, sums[1:, 1:] / sums[0, 0] - jnp.outer(mean, mean)

@@ -46,8 +46,11 @@ class Prepared(NamedTuple):
     status: Int[Array, ""]
 
 
-def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
-    """Choose the units to work in, convert the data, and say whether they can be fitted."""
+def prepare(x: Array, y: Array, weights: Array | None, whiten: bool = True) -> Prepared:
+    """Choose the units to work in, convert the data, and say whether they can be fitted.
+
+    Columns that are only standardised, without `whiten`, may be collinear and outnumber the rows.
+    """
     n, p = x.shape
     rows, taken = subsample(n, search_rows(p), weights)
     median, usual, limit, gaps = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
@@ -65,7 +68,7 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
     covariance = sums[:-1, :-1] / total - jnp.outer(mean, mean)
     sd = jnp.sqrt(jnp.diag(covariance))
     correlation = (covariance / sd / sd[:, None])[:p, :p]
-    root = inverse_root(correlation)
+    root = inverse_root(correlation if whiten else jnp.diag(jnp.diag(correlation)))
     centre = median + mean
     scaling = Scaling(
         median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T, centre[p], sd[p]
@@ -77,7 +80,7 @@ def prepare(x: Array, y: Array, weights: Array | None) -> Prepared:
 
     eps = jnp.finfo(x.dtype).eps
     faults = {
-        **_row_faults(n, p, weights),
+        **_row_faults(n, p if whiten else 1, weights),
         Status.NONFINITE: ~jnp.all(jnp.isfinite(sums)),
         Status.LOW_PRECISION: jnp.any(eps * jnp.abs(median) > 0.01 * jnp.where(sd > 0, sd, 1)),
         Status.CONSTANT_RESPONSE: ~(sd[p] > 0),

@@ -169,6 +169,21 @@ def leave_out(
     return line.order, fit
 
 
+def row_sums(
+    line: Line, values: Float[Array, "k n"], width: Array, kernel: str, orders: int = 1
+) -> list[Float[Array, "k n"]]:
+    """Σ_j K(d)·dᵐ·values_j at each sorted row i, its own term included, for each m < `orders`.
+
+    Here d = (u_j - u_i)/width and K has standard deviation 1. Absent rows' values must be 0.
+    """
+    shape, rank = kernels.KERNELS[kernel], jnp.arange(line.order.size, dtype=jnp.int32)
+    row = jnp.minimum(rank, line.present - 1)
+    group = None if line.group is None else line.group[row]
+    queries = Queries(line.position[row], row + 1, row + 1, group)
+    sums = kernel_sums(line, values, queries, width / shape.sd, shape, orders)
+    return [moment / shape.sd**m for m, moment in enumerate(sums.moments)]
+
+
 def is_valid(line: Line, values: Array, bandwidth: Array, cluster: Array | None = None) -> Array:
     """Whether the smoother's input is usable; compiled code answers the rest with NaN."""
     valid = (bandwidth > 0) & jnp.all((values[0] >= 0) & jnp.isfinite(line.position))

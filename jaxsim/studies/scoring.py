@@ -16,7 +16,7 @@ from jaxsim.inference.covariance import standard_covariance
 from jaxsim.inference.distributions import critical_value
 from jaxsim.inference.effects import marginal_effects
 from jaxsim.linear.algebra import unit
-from jaxsim.records import Errors, IndexFit
+from jaxsim.records import Errors, Fit
 from jaxsim.status import Status
 from jaxsim.studies.batches import Estimator
 from jaxsim.studies.designs import Draw
@@ -103,10 +103,10 @@ class Scorer:
             if self.chart == "first":  # That coefficient is fixed.
                 for name in ("std_error", "covered"):
                     row[name] = row[name].astype(float).at[0].set(jnp.nan)
-        if isinstance(fit, IndexFit) and "effects" in self.measures:
+        if isinstance(fit, Fit) and "effects" in self.measures:
             effects = marginal_effects(fit, x, y)
             row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]
-        if isinstance(fit, IndexFit) and "bands" in self.measures:
+        if isinstance(fit, Fit) and "bands" in self.measures:
             bands, indices = link_bands(fit, x, y, level=self.level), (x @ fit.coef, x @ truth)
             own = fit.spec.chart or "sphere"
             size = charts.size(truth, own, x) / charts.size(sign * fit.coef, own, x)
@@ -116,7 +116,7 @@ class Scorer:
 
     def _has_errors(self, fit: Any) -> bool:
         return "errors" in self.measures and (
-            isinstance(fit, IndexFit) or getattr(fit, "covariance", None) is not None
+            isinstance(fit, Fit) or getattr(fit, "covariance", None) is not None
         )
 
     def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
@@ -129,7 +129,7 @@ class Scorer:
             )
         if not self._has_errors(fit):
             return coef, jnp.zeros(2 * coef.shape, coef.dtype), None
-        if not isinstance(fit, IndexFit):
+        if not isinstance(fit, Fit):
             if jnp.shape(fit.covariance) != 2 * coef.shape:
                 raise ValueError(f"Its `.covariance` must have shape {2 * coef.shape}.")
             return coef, fit.covariance, None

@@ -1,0 +1,1 @@
+"""Estimators that reach θ without minimising a criterion over the link."""

@@ -1,0 +1,60 @@
+"""Signs that a direct estimator's own assumption fails. They take rows as independent."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.linear.algebra import inverse_root
+from jaxsim.linear.scaling import Sample
+from jaxsim.search.evidence import chance
+from jaxsim.smoothing.slices import membership, slice_edges
+from jaxsim.smoothing.spline import equivalent_penalty, link_sums, make_basis, solve_link
+
+DISCRETE_VALUES = 5
+_SLICES = 10
+
+
+def is_flat(slope: Float[Array, " p"], rows: Float[Array, "n p"]) -> Bool[Array, ""]:
+    """Whether a Wald test at about 0.1% cannot tell this average slope from 0."""
+    slope, rows = lax.stop_gradient((slope, rows))
+    p, size = slope.size, jnp.abs(slope).max()
+    covariance = (rows / size).T @ (rows / size)
+    ridge = jnp.finfo(size.dtype).eps * (1 + 10 * jnp.trace(covariance))
+    root = inverse_root(covariance + ridge * jnp.eye(p, dtype=size.dtype))
+    return ~(jnp.sum((root @ slope / size) ** 2) > p + 3.1 * (2 * p) ** 0.5 + 5)
+
+
+def gap(sizes: Float[Array, " p"], directions: int) -> Array:
+    """How far the last one that was asked for stands above the next."""
+    return sizes[directions - 1] - jnp.append(sizes, 0)[directions]
+
+
+def explains_nothing(sample: Sample, direction: Array) -> Bool[Array, ""]:
+    """Whether a link along this unit direction fits no better than a search of noise finds."""
+    (z, y, w), direction = lax.stop_gradient((sample, direction))
+    basis, count = make_basis(jnp.asarray(6, w.dtype), 24), w.sum()
+    y -= w @ y / count
+    sums = link_sums(basis, z @ direction, y, w)
+    link = solve_link(basis, sums, equivalent_penalty(basis, 0.25, count))
+    left = jnp.maximum(1 - link.explained / (w @ y**2), 1e-6)
+    return -count * jnp.log(left) < chance(link.freedom, direction.size)
+
+
+def falls(index: Array, scores: Array, weights: Array) -> Bool[Array, ""]:
+    """Whether the mean score in some slice of the index is clearly below an earlier slice's."""
+    index, scores, weights = lax.stop_gradient((index, scores, weights))
+    slices = membership(index, slice_edges(index, weights, _SLICES))
+    total = weights @ slices
+    means = (weights * scores) @ slices / jnp.where(total > 0, total, 1)
+    variances = (weights * (scores - slices @ means)) ** 2 @ slices / total**2
+    drop, noise = means[:, None] - means, jnp.sqrt(variances[:, None] + variances)
+    return jnp.triu(drop > 4 * noise + 1e-3).any()
+
+
+def discrete_columns(x: Float[Array, "n p"]) -> Bool[Array, " p"]:
+    """Which have at most `DISCRETE_VALUES` values."""
+    x = lax.stop_gradient(x)
+    above = lax.fori_loop(
+        0, DISCRETE_VALUES, lambda _, low: jnp.where(x > low, x, jnp.inf).min(0), x.min(0)
+    )
+    return above == jnp.inf

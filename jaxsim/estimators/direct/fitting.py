@@ -1,0 +1,140 @@
+"""The one path from a call of a direct estimator to its record and its influence rows."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike
+
+from jaxsim import charts, families
+from jaxsim.arrays import (
+    as_data,
+    as_positive,
+    blank_absent,
+    check_choice,
+    check_count,
+    fill_absent,
+    full_precision,
+)
+from jaxsim.clusters import as_cluster
+from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.direct.recipe import Problem, Recipe, weight_influence
+from jaxsim.estimators.sandwich import unshrunk
+from jaxsim.estimators.scale import signed_size, standard_chart
+from jaxsim.estimators.setup import Setup, set_up
+from jaxsim.estimators.signatures import sharing
+from jaxsim.families import Family
+from jaxsim.linear.algebra import unit
+from jaxsim.linear.scaling import Sample
+from jaxsim.loops import search
+from jaxsim.records import DirectFit, DirectSolution, Errors, Influence, Inputs, Spec
+from jaxsim.status import Status, first_fault
+
+
+def run(
+    method: str,
+    recipe: Recipe,
+    x: ArrayLike,
+    y: ArrayLike,
+    relative_bandwidth: ArrayLike | None = None,
+    family: Family = families.gaussian,
+    /,
+    *,
+    weights: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    chart: str | None = None,
+) -> DirectFit:
+    """Check and convert a call, and fit."""
+    chart = "sphere" if chart is None else chart
+    check_choice("chart", chart, charts.CHARTS)
+    x, y, weights = as_data(x, y, weights)
+    _check_size(method, recipe, *x.shape)
+    if relative_bandwidth is not None:
+        relative_bandwidth = as_positive("relative_bandwidth", relative_bandwidth)
+    inputs = Inputs(weights, as_cluster(cluster, y.size), None, relative_bandwidth, family)
+    kernel = getattr(recipe, "kernel", "matern")
+    fit = fit_direct(
+        x, y, inputs, None, None, Spec(method=method, chart=chart, kernel=kernel, recipe=recipe)
+    )
+    return with_link(fit, x, y) if recipe.smooths else fit
+
+
+takes_direct_options = sharing(run)
+
+
+def _check_size(method: str, recipe: Recipe, n: int, p: int) -> None:
+    if n > recipe.max_rows:
+        raise ValueError(
+            f"{method!r} visits every pair of rows, so it takes at most {recipe.max_rows:,}. "
+            "Use 'sls' or 'mave', which take any number."
+        )
+    if p > recipe.max_covariates:
+        remedy = (
+            "Use 'sls', or fewer"
+            if p <= Recipe.max_covariates
+            else "Rows are observations; use fewer"
+        )
+        raise ValueError(
+            f"{method!r} takes at most {recipe.max_covariates} covariates, and there are {p}. "
+            f"{remedy} covariates."
+        )
+    check_count("directions", getattr(recipe, "directions", 1), 1, p)
+
+
+@partial(jax.jit, static_argnums=5)
+@full_precision
+def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: Spec) -> DirectFit:
+    """Tune, solve, and choose the sign, the scale and the status. No recipe has a start or key."""
+    setup, problem = _pose(x, y, inputs, spec)
+    tuning = search(spec.recipe.tune, problem)
+    directions, faults, fields = spec.recipe.solve(problem, tuning)
+    directions, scaling = unit(directions), problem.scaling
+    refusals = {code: holds for code, holds in faults.items() if not code.has_estimate}
+    faults = refusals | {Status.NONFINITE: ~jnp.isfinite(directions).all()} | faults
+    status = jnp.where(setup.status > 0, setup.status, first_fault(faults))
+    void = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(x.dtype)
+    sizes = void * jnp.stack([signed_size(d, setup.prepared, spec.chart) for d in directions])  # type: ignore[arg-type]
+    coefs = directions @ scaling.whitener.T / sizes[:, None]
+    return DirectFit(
+        coef=coefs[0],
+        directions=coefs,
+        status=status,
+        outliers=jnp.sum(setup.prepared.share < 1, dtype=jnp.int32),
+        weights=inputs.weights,
+        cluster=setup.cluster,
+        family=inputs.family,
+        solution=DirectSolution(inputs, scaling, jnp.sign(sizes[0]) * directions[0], tuning),
+        shape=x.shape,  # type: ignore[arg-type]
+        spec=spec,
+        **{name: a * void if a.dtype == x.dtype else a for name, a in fields.items()},
+    )
+
+
+def direct_influence(fit: DirectFit, x: Array, y: Array, errors: Errors) -> Influence:
+    """The derivative of the estimate in each row's weight, with its tuning held still."""
+    inputs, scaling, direction, tuning, _ = fit.solution
+    problem = _pose(x, y, inputs, fit.spec)[1]
+    found, rows = weight_influence(
+        lambda problem: unit(fit.spec.recipe.solve(problem, tuning).directions[0]), problem
+    )
+    z, _, w = problem.sample
+    # As in least squares, a far row has drawn the estimate towards itself.
+    leverage = w * (1 + fit.spec.recipe.whitens * jnp.sum(z**2, axis=1)) / w.sum()
+    rows *= jnp.sign(found @ direction) / unshrunk(leverage)[:, None]
+    coef, jacobian = standard_chart(z, w, scaling.whitener, direction)
+    return Influence(coef, rows @ jacobian.T, jnp.ones(coef.size, bool))
+
+
+def _pose(x: Array, y: Array, inputs: Inputs, spec: Spec) -> tuple[Setup, Problem]:
+    setup = set_up(x, y, inputs, None, spec)
+    (z, response, w), given = setup.sample, inputs.weights
+    problem = Problem(
+        Sample(blank_absent(z, w), response, w),
+        fill_absent(x, given),
+        fill_absent(y, given),
+        setup.prepared.scaling,
+        setup.model.likelihood,
+        inputs.relative_bandwidth,
+    )
+    return setup, problem

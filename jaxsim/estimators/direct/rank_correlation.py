@@ -1,0 +1,146 @@
+"""Rank estimators, for a link that only rises (Han 1987; Cavanagh and Sherman 1998).
+
+Each maximises Σ_ij w_i·w_j·B_ij·F((u_i - u_j)/σ), with F a kernel's distribution function. Its
+gradient is Σ_i w_i·z_i·Σ_j w_j·B_ij·K((u_i - u_j)/σ), up to a factor. If B_ij = M_i - M_j that
+takes one sweep. Han's B_ij = sign(y_i - y_j) is the difference in the first binary digit where the
+two ranks differ, so it takes one sweep for each digit, within groups that share the earlier ones.
+"""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxsim.derivatives import as_root
+from jaxsim.estimators.direct.checks import falls, is_flat
+from jaxsim.estimators.direct.fitting import run, takes_direct_options
+from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.linear.algebra import unit
+from jaxsim.linear.scaling import Sample
+from jaxsim.records import DirectFit
+from jaxsim.search.ascent import ascend
+from jaxsim.smoothing.line import Line, group_rows, sort_rows, unsort
+from jaxsim.smoothing.local import check_smoother, row_sums
+from jaxsim.smoothing.slices import Ranks, ranks
+from jaxsim.status import Status
+
+
+@takes_direct_options
+def max_rank_correlation(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    kernel: str = "matern",
+    relative_bandwidth: ArrayLike | None = None,
+    **options: Any,
+) -> DirectFit:
+    """Han's estimator: maximise Kendall's τ between the index and y, smoothed in the index.
+
+    Only y's order matters, so heavy tails and unknown transformations do no harm. The link must
+    rise. `relative_bandwidth` is the kernel's standard deviation over the index's: by default
+    0.5·n^(-1/3).
+    """
+    check_smoother(kernel, 0)
+    return run("max_rank_correlation", Ranked(kernel, True), x, y, relative_bandwidth, **options)
+
+
+@takes_direct_options
+def monotone_rank(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    kernel: str = "matern",
+    relative_bandwidth: ArrayLike | None = None,
+    **options: Any,
+) -> DirectFit:
+    """Cavanagh and Sherman's: like `max_rank_correlation`, with Spearman's ρ, and faster."""
+    check_smoother(kernel, 0)
+    return run("monotone_rank", Ranked(kernel, False), x, y, relative_bandwidth, **options)
+
+
+class _Peak(NamedTuple):
+    direction: Float[Array, " p"]
+    converged: Bool[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranked(Recipe):
+    """The recipe of both."""
+
+    kernel: str
+    is_kendall: bool
+
+    def tune(self, problem: Problem) -> _Peak:
+        """From least squares on the ranks, through two wider kernels, whose surfaces are smoother."""
+        sample, width = problem.sample, _width(problem)
+        found = ranks(problem.y, sample.weights)
+
+        def climb(peak: _Peak, factor: Array) -> tuple[_Peak, None]:
+            def gradient(direction: Array) -> Array:
+                arguments = (direction, sample, found, factor * width)
+                if not self.is_kendall:
+                    return self._gradient(False, *arguments)
+                branches = [partial(self._gradient, is_kendall) for is_kendall in (True, False)]
+                return lax.cond(factor == 1, *branches, *arguments)
+
+            tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(problem.count)
+            return _Peak(*ascend(gradient, peak.direction, factor * width, tolerance)), None
+
+        first = _Peak(unit(_trend(sample, found)[0] + 1e-12), jnp.ones((), bool))
+        return lax.scan(climb, first, jnp.array([4, 2, 1], width.dtype))[0]
+
+    def solve(self, problem: Problem, peak: _Peak) -> Estimate:  # noqa: D102
+        sample, width = problem.sample, _width(problem)
+        found = ranks(problem.y, sample.weights)
+        direction = as_root(self._equations, True, peak.direction, (sample, found, width))
+        faults = {
+            Status.FLAT_SLOPE: is_flat(*_trend(sample, found)),
+            Status.NOT_MONOTONE: falls(sample.z @ direction, found.middle, sample.weights),
+            Status.NOT_CONVERGED: ~peak.converged,
+        }
+        return Estimate(direction[None], faults, {"relative_bandwidth": width})
+
+    def _equations(self, direction: Array, data: tuple[Sample, Ranks, Array]) -> Array:
+        along = unit(direction)
+        gradient = self._gradient(self.is_kendall, along, *data) / data[0].weights.sum() ** 2
+        return gradient - along * (along @ gradient) + along - direction
+
+    def _gradient(
+        self, is_kendall: bool, direction: Array, sample: Sample, found: Ranks, width: Array
+    ) -> Array:
+        line = sort_rows(sample.z @ direction, sample.weights, width)
+        w, (middle, dense) = jax.tree.map(lambda a: a[line.order], (sample.weights, found))
+
+        def pull(line: Line, w: Array, scores: Array) -> Array:
+            ((mass, total),) = row_sums(line, jnp.stack([w, w * scores]), width, self.kernel)
+            return w * (scores * mass - total)
+
+        def digit(place: Array) -> Array:
+            groups = group_rows(line, dense >> (place + 1))
+            digits = ((dense[groups.order] >> place) & 1).astype(w.dtype)
+            return unsort(groups, pull(groups, w[groups.order], digits))
+
+        @jax.checkpoint
+        def add(total: Array, place: Array) -> tuple[Array, None]:
+            return total + lax.cond(dense.max() >> place > 0, digit, lambda _: 0 * w, place), None
+
+        if is_kendall:
+            places = jnp.arange((w.size - 1).bit_length(), dtype=jnp.int32)
+            return unsort(line, lax.scan(add, jnp.zeros_like(w), places)[0]) @ sample.z
+        return unsort(line, pull(line, w, middle)) @ sample.z
+
+
+def _width(problem: Problem) -> Array:
+    return problem.bandwidth(0.5 * problem.count ** (-1 / 3))
+
+
+def _trend(sample: Sample, found: Ranks) -> tuple[Array, Array]:
+    """The least-squares slopes of the ranks, and each row's influence on them."""
+    z, _, w = sample
+    scores = found.middle - 0.5
+    slopes = (w * scores) @ z / w.sum()
+    return slopes, z * (w * (scores - z @ slopes))[:, None] / w.sum()

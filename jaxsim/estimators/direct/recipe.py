@@ -1,0 +1,82 @@
+"""What a direct estimator is given, and what it must provide."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.linear.likelihood import Likelihood
+from jaxsim.linear.scaling import Sample
+from jaxsim.records import Scaling
+from jaxsim.status import Status
+
+MAX_PAIRED_ROWS = 2**18  # For methods that visit every pair.
+MAX_KERNEL_COVARIATES = 100
+
+
+class Problem(NamedTuple):
+    """The data, in working units and as given; absent rows hold finite numbers."""
+
+    sample: Sample
+    x: Float[Array, "n p"]
+    y: Float[Array, " n"]
+    scaling: Scaling
+    likelihood: Likelihood | None
+    relative_bandwidth: Float[Array, ""] | None
+
+    @property
+    def count(self) -> Array:
+        """The effective number of rows, for bandwidth rules."""
+        return lax.stop_gradient(self.sample.weights.sum())
+
+    def bandwidth(self, rule: Array) -> Array:
+        """The user's bandwidth, or else this one."""
+        return rule if self.relative_bandwidth is None else self.relative_bandwidth
+
+    def weighted(self, weights: Array) -> "Problem":
+        """The same rows under other weights."""
+        return self._replace(sample=self.sample._replace(weights=weights))
+
+
+class Estimate(NamedTuple):
+    """Whitened directions of any length, what is wrong with them, and fields of a `DirectFit`."""
+
+    directions: Float[Array, "k p"]
+    faults: dict[Status, Any]
+    fields: dict[str, Array]
+
+
+class Recipe(abc.ABC):
+    """A direct estimator. Subclasses are frozen dataclasses of their static options."""
+
+    whitens: ClassVar[bool] = True
+    smooths: ClassVar[bool] = True  # If so, a link is cheap beside the fit, and comes with it.
+    max_rows: ClassVar[float] = float("inf")
+    max_covariates: ClassVar[int] = MAX_COVARIATES
+
+    def tune(self, problem: Problem) -> Any:
+        """Do any search, and return arrays for `solve`. They have no derivative."""
+        return None
+
+    @abc.abstractmethod
+    def solve(self, problem: Problem, tuning: Any) -> Estimate:
+        """Finish. The first direction's derivative in the weights gives the standard errors."""
+
+
+def weight_influence(
+    estimate_fn: Callable[[Problem], Float[Array, " p"]], problem: Problem
+) -> tuple[Float[Array, " p"], Float[Array, "n p"]]:
+    """An estimate, and w_i·∂estimate/∂w_i for each row: the bootstrap, to first order."""
+    weights = problem.sample.weights
+    value, pull_back = jax.vjp(lambda w: estimate_fn(problem.weighted(w)), weights)
+    # Several at once share each kernel's values, but memory grows with their number.
+    p = value.size
+    batches = -(-p // max(1, min(8, 2**22 // problem.sample.z.size)))
+    directions = jnp.eye(p + -p % batches, p, dtype=value.dtype).reshape(batches, -1, p)
+    (rows,) = lax.map(jax.vmap(pull_back), directions)
+    return value, jnp.where(weights > 0, weights * rows.reshape(-1, weights.size)[:p], 0).T

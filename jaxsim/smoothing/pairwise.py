@@ -1,0 +1,54 @@
+"""Sums over all pairs of rows, a tile at a time, for kernels of several variables."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+T = TypeVar("T")
+
+# A CPU's tile stays in its cache; an accelerator's must keep it busy.
+_CPU_TILE = (256, 512)
+_ACCELERATOR_TILE = (2048, 4096)
+
+
+def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
+    """For each centre, a sum over all rows, in memory linear in both.
+
+    `centres` and `rows` are pytrees of arrays with one leading entry each. `tile_fn(centres, rows)`
+    is given some of each, and returns arrays with one leading entry a centre. The rows are padded
+    with zeros, which must add nothing: put their weights among them. Derivatives recompute each
+    tile, and so are linear in memory too.
+    """
+    height, width = _CPU_TILE if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+    count, tiles = len(jax.tree.leaves(centres)[0]), _split(rows, width)
+    tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
+
+    def strip(centres: Any) -> T:
+        def add(total: T, rows: Any) -> tuple[T, None]:
+            return jax.tree.map(jnp.add, total, tile_fn(centres, rows)), None
+
+        shapes = jax.eval_shape(tile_fn, centres, jax.tree.map(lambda a: a[0], tiles))
+        return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
+
+    strips = lax.map(strip, _split(centres, height))
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], strips)
+
+
+def squared_distances(a: Float[Array, "m p"], b: Float[Array, "n p"]) -> Float[Array, "m n"]:
+    """‖a_i - b_j‖², by one matrix product; the rows should be centred."""
+    return jnp.maximum(jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - 2 * a @ b.T, 0)
+
+
+def _split(tree: Any, most: int) -> Any:
+    """Reshape into equal blocks of at most so many rows."""
+
+    def split(array: Array) -> Array:
+        blocks = -(-len(array) // most)
+        padding = [(0, -len(array) % blocks)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding).reshape(blocks, -1, *array.shape[1:])
+
+    return jax.tree.map(split, tree)
