@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 MISSING = np.iinfo(np.int32).min
 
@@ -40,3 +40,11 @@ def renumber(cluster: Int[Array, " n"], weights: Array | None) -> Int[Array, " n
 def cluster_sums(rows: Array, cluster: Int[Array, " n"]) -> Array:
     """Sum rows by renumbered cluster, into n rows of which the last are 0."""
     return jax.ops.segment_sum(rows, cluster, cluster.size)
+
+
+def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, "k k"]:
+    """The covariance of the rows' sum; NaN with under two clusters."""
+    if cluster is None:
+        return rows.T @ rows
+    sums, last = cluster_sums(rows, cluster), cluster.max()
+    return sums.T @ sums * jnp.where(last > 0, (last + 1) / last, jnp.nan)

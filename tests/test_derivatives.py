@@ -16,7 +16,9 @@ FITS = {
     "unrefined": partial(jaxsim.sls, refine=False, tolerance=1e-8),
     "klein_spady": jaxsim.klein_spady,
     "pilots": partial(jaxsim.efficient_sls, cluster=CLUSTER, trim=0.02),
-    "index_fn": partial(jaxsim.sls, index_fn=lambda b, x: x[:, 0] + x[:, 1:] @ b, start=THETA[1:]),
+    "index_fn": partial(
+        jaxsim.klein_spady, index_fn=lambda b, x: x[:, 0] + x[:, 1:] @ b, start=THETA[1:]
+    ),
     "sml": jaxsim.sml,
 }
 
@@ -25,7 +27,7 @@ def data(name):
     rng = np.random.default_rng(1)
     x, weights = rng.standard_t(5, size=(200, 3)), rng.uniform(0.5, 2, 200)
     y = np.sin(x @ THETA / 2) + 0.3 * rng.normal(size=200)
-    if name == "klein_spady":  # Off the bounds, so that y can be moved both ways.
+    if name in ("klein_spady", "index_fn"):  # Off the bounds, so that y can be moved both ways.
         y = np.where(rng.uniform(size=200) < expit(3 * np.tanh(x @ THETA)), 0.99, 0.01)
     x[5], y[5], weights[5] = np.nan, np.nan, 0
     return (x, y, weights), tuple(rng.normal(size=a.shape) * (a != 0) for a in (x, y, weights))

@@ -87,6 +87,8 @@ def _coordinates(adjusted: Adjusted, found: Found, bandwidths: Array) -> Coordin
     if model.likelihood is not None and link is not None:
         sample = model.working(sample, model.spline(sample, direction, link), 0)[0]
         scale *= 2 / model.likelihood.unit
-    at = profile(sample, model, direction, partial(solve_link, model.basis, penalty=penalty))
+    at = profile(
+        adjusted.sample, sample, model, direction, partial(solve_link, model.basis, penalty=penalty)
+    )
     spread, pace = at.curvature.root(variance) * jnp.sqrt(variance), jnp.full(1, 0.4 * count**-0.1)
     return Coordinates(model.indexer, direction, spread, bandwidths, pace, scale)

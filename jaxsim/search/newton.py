@@ -130,7 +130,9 @@ def descend(
             steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
             tolerance=jnp.maximum(tolerance / 3, 100 * eps),
         )
-        at = profile(working, model, trial.direction, link_fn, state.exact.astype(eps.dtype))
+        at = profile(
+            sample, working, model, trial.direction, link_fn, state.exact.astype(eps.dtype)
+        )
         residuals = at.residuals if likelihood is None else residuals
 
         # The damping keeps a direction that the data say nothing about from taking a step.

@@ -53,6 +53,7 @@ class Profile(NamedTuple):
 
 def profile(
     sample: Sample,
+    working: Sample,
     model: Model,
     direction: Array,
     link_fn: Callable[[Array], Link],
@@ -61,13 +62,14 @@ def profile(
     """Fit the link along `direction`, and differentiate the loss.
 
     Args:
-        sample: Whitened data, or a family's working sample.
+        sample: Whitened data, whose weights standardise a user's index.
+        working: The same, or a family's working sample.
         model: The knots and the index.
         direction: Where to look.
         link_fn: Solves for the link, given `spline.link_sums`.
         exact: 1 for Newton's curvature, which may be indefinite; 0 for Gauss-Newton's.
     """
-    (_, y, weights), basis = sample, model.basis
+    (_, y, weights), basis = working, model.basis
     index, z = model.indexer.values(sample, direction), model.indexer.jacobian(sample, direction)
     link = link_fn(spline.link_sums(basis, index, y, weights))
 

@@ -34,7 +34,7 @@ def equations(optimum: Optimum, data: tuple[Sample, Model, Array | None]) -> Opt
     working, moved = sample, model.indexer.move(direction, 0 * direction)
     if link is not None:
         working, residuals = model.working(sample, model.spline(sample, moved, link), least)
-    at = profile(working, model, moved, partial(solve_link, model.basis, penalty=penalty))
+    at = profile(sample, working, model, moved, partial(solve_link, model.basis, penalty=penalty))
     residuals = at.residuals if link is None else residuals
 
     if width is None:
