@@ -53,7 +53,8 @@ _MESSAGES = {
     Status.OK: "The fit converged.",
     Status.NOT_CONVERGED: (
         "The search stopped before it converged, so these numbers are not the estimate. "
-        "Raise `max_steps`, or leave `start` and `optimizer` at their defaults."
+        "Raise `max_steps`, or leave `start` and `optimizer` at their defaults; for a direct "
+        "estimator, use 'sls'."
     ),
     Status.STARTS_DISAGREE: (
         "Starts disagree: two clearly different directions fit about equally well, and the "

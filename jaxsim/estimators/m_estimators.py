@@ -40,7 +40,8 @@ def sls(x: ArrayLike, y: ArrayLike, **options: Any) -> IndexFit:
             bandwidth that minimises the criterion at that θ.
         index_fn: `index_fn(params, x)` in place of x @ θ: any JAX function that maps each
             row of x, shape (m, p), to a number. It needs `start`.
-        start: θ, or the pytree `params`. Search from here only, instead of globally.
+        start: Search from here only, instead of globally: θ, a fit, the name of a direct
+            estimator such as "sir", or the pytree `params`.
         optimizer: An optax transformation for the joint minimisation, in place of L-BFGS.
             It sees parameters in standard errors. With `refine`, its result is refined.
         max_steps: The most steps for each optimiser that runs on all rows.

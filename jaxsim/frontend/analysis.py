@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxsim.estimators.direct.link import with_link
 from jaxsim.estimators.registry import METHODS
+from jaxsim.inference.bias import Bias, least_squares_gap
 from jaxsim.inference.covariance import Uncertainty, choose_errors, uncertainty
 from jaxsim.linear.regression import linear_criterion
-from jaxsim.records import IndexFit
+from jaxsim.records import DirectFit, Fit
 
 
 class Settings(NamedTuple):
@@ -24,10 +26,11 @@ class Settings(NamedTuple):
 class Analysis(NamedTuple):
     """Everything that a summary shows."""
 
-    fit: IndexFit
+    fit: Fit
     flat_coef: Any
     uncertainty: Uncertainty
     linear_criterion: Any
+    bias: Bias | None
 
 
 Analyser = Callable[[Any, Any, dict[str, Any], Settings], Analysis]
@@ -37,12 +40,15 @@ Analyser = Callable[[Any, Any, dict[str, Any], Settings], Analysis]
 def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analysis:
     """Fit and infer. Options come as `arrays`, which are traced, and static `settings`."""
     fit = METHODS[settings.method].fit_fn(x, y, **arrays, **dict(settings.options))
-    errors = choose_errors(fit, settings.covariance, None)
+    fit, errors = with_link(fit, x, y), choose_errors(fit, settings.covariance, None)
+    found = uncertainty(fit, x, y, errors, fit.spec.chart)
+    is_checked = isinstance(fit, DirectFit) and len(fit.directions) == 1
     return Analysis(
         fit,
         fit.flat_coef,
-        uncertainty(fit, x, y, errors, fit.spec.chart),
+        found,
         linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
+        least_squares_gap(fit, x, y, found.standard, errors) if is_checked else None,  # type: ignore[arg-type]
     )
 
 

@@ -38,8 +38,10 @@ def fit(
     method: Annotated[
         str | None,
         Option(
-            help="sls, klein_spady, m_estimate, efficient_sls or sml. By default klein_spady "
-            "for a response with two values, and otherwise sls."
+            help="sls, klein_spady, m_estimate, efficient_sls or sml; or the direct uade, dwade, "
+            "horowitz_hardle, iade, opg, mave, huh_park, sir, kernel_sir, phd, pls, "
+            "max_rank_correlation or monotone_rank. By default klein_spady for a response with "
+            "two values, and otherwise sls."
         ),
     ] = None,
     family: Annotated[
@@ -79,7 +81,25 @@ def fit(
         float | None, Option(help="Fix the bandwidth at this many sd of the index.")
     ] = None,
     refine: Annotated[
-        bool | None, Option(help="--no-refine gives the kernel criterion's own minimiser.")
+        bool | None,
+        Option(
+            help="--no-refine gives the kernel criterion's own minimiser, or plain opg or mave."
+        ),
+    ] = None,
+    start: Annotated[str | None, Option(help="Search from this direct method's estimate.")] = None,
+    directions: Annotated[
+        int | None, Option(help="How many to find, by sir, kernel_sir, phd, opg or mave.")
+    ] = None,
+    slices: Annotated[int | None, Option(help="For sir (default 10).")] = None,
+    residual: Annotated[
+        bool | None, Option(help="--no-residual bases phd on the response.")
+    ] = None,
+    components: Annotated[int | None, Option(help="For pls; by default it chooses.")] = None,
+    order: Annotated[
+        int | None, Option(help="Of the kernel of uade, dwade or horowitz_hardle.")
+    ] = None,
+    instrumental: Annotated[
+        bool | None, Option(help="--no-instrumental gives those three's plain average.")
     ] = None,
     max_steps: Annotated[
         int | None, Option(help="The most optimiser steps (default 1000).")
@@ -96,6 +116,7 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
+    from jaxsim.estimators.direct.names import DIRECT
     from jaxsim.frontend import extras
     from jaxsim.frontend.cache import analyse_once
     from jaxsim.frontend.files import read_table
@@ -114,7 +135,14 @@ def fit(
         "refine": refine,
         "max_steps": max_steps,
         "tolerance": tolerance,
-        "key": key,
+        "start": start,
+        "directions": directions,
+        "slices": slices,
+        "residual": residual,
+        "components": components,
+        "order": order,
+        "instrumental": instrumental,
+        "key": None if method in DIRECT else key,  # They draw nothing, but bands and bootstraps do.
     }
     options = {name: value for name, value in options.items() if value is not None}
     analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)

@@ -4,12 +4,13 @@ import numpy as np
 from jax.tree_util import keystr, tree_leaves_with_path
 
 from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.estimators.direct.checks import DISCRETE_VALUES
 from jaxsim.families import Family
 from jaxsim.frontend.analysis import Analysis
 from jaxsim.frontend.columns import where
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.errors import DataError
-from jaxsim.records import IndexFit
+from jaxsim.records import Fit
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -18,14 +19,14 @@ _FEW_CLUSTERS = 15
 _CLEARLY_NONZERO = 3.0  # A z statistic.
 
 
-def check_design(design: Design, *, is_linear: bool) -> None:
+def check_design(design: Design, *, is_linear: bool, may_be_wide: bool) -> None:
     """Refuse what plainly cannot be fitted, before anything is compiled."""
     n, p = design.x.shape
     if p > MAX_COVARIATES:
         raise DataError(
             f"The formula makes {p} covariates, and the limit is {MAX_COVARIATES}. Use fewer terms."
         )
-    if n <= p + 2:
+    if n <= (1 if may_be_wide else p) + 2:
         raise DataError(
             f"{n} complete rows are too few for {listing(design.names)}. "
             + Status.TOO_FEW_ROWS.message
@@ -62,11 +63,14 @@ def check_status(design: Design, status: Status) -> None:
             f"{listing(_collinear(design))} are collinear, so their coefficients cannot be "
             "told apart. Drop one of them."
         )
+    if status == Status.DISCRETE:
+        few = [_is_discrete(column, DISCRETE_VALUES) for column in design.x.T]
+        raise DataError(f"{listing(np.array(design.names)[few])}: {status.message}")
     if not status.has_estimate:
         raise DataError(status.message)
 
 
-def coefficient_names(design: Design, fit: IndexFit) -> list[str]:
+def coefficient_names(design: Design, fit: Fit) -> list[str]:
     """The covariates' names, or those of `index_fn`'s parameters, such as "w[0, 1]"."""
     if fit.spec.index_fn is None:
         return design.names
@@ -84,6 +88,12 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     if fit.status == Status.NO_OVERLAP:
         gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
         found[0] += f" The covariate is {names[np.abs(fit.coef * gaps).argmax()]!r}."
+    if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
+        found.append(
+            f"One step of least squares would turn the index by {analysis.bias.degrees:.1f}°, "
+            "more than chance explains. So this method looks biased on these data, as when "
+            "covariates are skewed or discrete, and its intervals may miss. Use 'sls'."
+        )
     if len(names) > 1 and all(_is_discrete(column) for column in design.x.T):
         found.append(
             f"No covariate is continuous: each of {listing(names)} has at most {_DISCRETE} "
@@ -146,8 +156,8 @@ def _is_lopsided(y: np.ndarray) -> bool:
     return bool(is_skewed or np.unique(y, return_counts=True)[1].max() > 0.25 * len(y))
 
 
-def _is_discrete(column: np.ndarray) -> bool:
-    return all(np.unique(part).size <= _DISCRETE for part in (column[:500], column))
+def _is_discrete(column: np.ndarray, most: int = _DISCRETE) -> bool:
+    return all(np.unique(part).size <= most for part in (column[:500], column))
 
 
 def _collinear(design: Design) -> list[str]:

@@ -10,10 +10,10 @@ from jaxsim.frontend.design import Design
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.effects import effect, gather
 from jaxsim.inference.link import fit_link
-from jaxsim.records import Errors, IndexFit
+from jaxsim.records import Errors, Fit
 
 
-def effects_table(fit: IndexFit, design: Design, errors: Errors, critical: float) -> pd.DataFrame:
+def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> pd.DataFrame:
     """One row for each of `changes`; intervals reach `critical` standard errors each way."""
     link, found, described = fit_link(fit, pad(design.x), pad(design.y), errors), [], {}
     for name, description, *arrays in changes(design):

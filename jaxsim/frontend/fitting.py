@@ -29,9 +29,9 @@ def fit(
             take one only from someone you trust.
         data: A pandas DataFrame, or a dict of columns. Rows with a missing value in a
             column that is used are dropped and counted.
-        method: "sls", "klein_spady", "m_estimate", "efficient_sls" or "sml". The default is
-            "m_estimate" if a `family` is given, "klein_spady" for a response with two values,
-            and otherwise "sls".
+        method: "sls", "klein_spady", "m_estimate", "efficient_sls", "sml", or a direct estimator
+            such as "sir" or "mave". The default is "m_estimate" if a `family` is given,
+            "klein_spady" for a response with two values, and otherwise "sls".
         weights: A column's name, or one value a row. Their scale does not matter.
         cluster: A column's name, or one label a row.
         covariance: "robust", "clustered" or "model"; by default clustered if there are

@@ -17,6 +17,7 @@ from jaxsim.frontend.design import Design, build_design
 from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
+from jaxsim.records import Fit
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -44,6 +45,8 @@ class Request:
         check_choice("method", method or "sls", METHODS)
         check_options(METHODS[method or "sls"].fit_fn, options)
         options = {name: value for name, value in options.items() if value is not None}
+        if "z" in options:
+            raise TypeError("`z` is for arrays. Here every covariate goes in the formula.")
         per_row: dict[str, Any] = {
             k: options.pop(k) for k in ("weights", "cluster") if k in options
         }
@@ -58,11 +61,16 @@ class Request:
     def design(self, data: Any) -> Design:
         """Evaluate the formula, and refuse what plainly cannot be fitted."""
         design = build_design(self.formula, data, self.per_row, self.reserved)
-        diagnosis.check_design(design, is_linear="index_fn" not in self.options)
+        diagnosis.check_design(
+            design, is_linear="index_fn" not in self.options, may_be_wide=self.method == "pls"
+        )
         return design
 
     def with_method(self, design: Design) -> "Request":
-        """Choose the method, if the user did not."""
+        """Choose the method, or its family, if the user did not."""
+        if self.method == "huh_park" and design.is_two_valued and "family" not in self.options:
+            options = self.options | {"family": "bernoulli"}
+            return dataclasses.replace(self, options=options, is_method_chosen=True)
         if self.method is not None:
             return self
         method = "klein_spady" if design.is_two_valued else "sls"
@@ -89,7 +97,9 @@ class Request:
                 arrays["trim"] = as_trim(arrays["trim"], len(design.y))
         if "relative_bandwidth" in arrays:
             check_positive("relative_bandwidth", arrays["relative_bandwidth"])
-        if "start" in arrays and "index_fn" not in options:
+        if isinstance(arrays.get("start"), str):
+            options["start"] = arrays.pop("start")
+        elif "start" in arrays and "index_fn" not in options:
             arrays["start"] = _start(arrays["start"], design.names)
         per_row = jax.tree.map(pad, {"weights": np.ones_like(design.y), **design.per_row})
         settings = Settings(self.method, self.covariance, tuple(sorted(options.items())))
@@ -132,6 +142,7 @@ class Job(NamedTuple):
 
 def _start(start: Any, names: list[str]) -> np.ndarray:
     """Starting values in the order of the covariates, matched by name if they have names."""
+    start = start.coef if isinstance(start, Results | Fit) else start
     if isinstance(start, dict | pd.Series):
         if set(start.keys()) != set(names):
             raise DataError(f"`start` must name exactly the covariates {listing(names)}.")

@@ -25,7 +25,7 @@ from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
-from jaxsim.records import Test
+from jaxsim.records import DirectFit, Test
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -44,6 +44,8 @@ class Results:
         response_bandwidth: For `sml`, in the units of the response.
         criterion: The method's leave-one-out criterion.
         linear_criterion: The same for a linear, logit or log-linear model.
+        directions: For a direct estimator, a frame with one column for each; otherwise None.
+        eigenvalues, relative_bandwidth, duan_li_bound, components: As in a `DirectFit`, or None.
         family: With any parameter that was estimated.
         status: How the fit ended.
         warnings: Messages on what needs care.
@@ -59,7 +61,7 @@ class Results:
         covariance_kind: str,
         is_method_chosen: bool,
     ) -> None:
-        fit, coef, (covariance, z_values, p_values, freedom), linear_criterion = analysis
+        fit, coef, (covariance, z_values, p_values, freedom, _), linear_criterion, _ = analysis
         self._design, self._fit, self._freedom = design, fit, freedom
         self._is_method_chosen = is_method_chosen
         names = pd.Index(coefficient_names(design, fit))
@@ -78,6 +80,15 @@ class Results:
         self.response_bandwidth = jax.tree.map(float, fit.response_bandwidth)
         self.linear_criterion, self.family = float(linear_criterion), fit.family
         self.status, self.warnings, self.spec = Status(int(fit.status)), concerns, fit.spec
+        self.directions = None
+        if isinstance(fit, DirectFit):
+            self.directions = pd.DataFrame(np.array(fit.directions).T, names).rename(
+                columns=lambda k: k + 1
+            )
+        self.eigenvalues = jax.tree.map(np.array, getattr(fit, "eigenvalues", None))
+        self.relative_bandwidth = jax.tree.map(float, getattr(fit, "relative_bandwidth", None))
+        self.duan_li_bound = jax.tree.map(float, getattr(fit, "duan_li_bound", None))
+        self.components = jax.tree.map(int, getattr(fit, "components", None))
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals, in columns "lower" and "upper": normal, or t for clusters."""
@@ -204,6 +215,10 @@ class Results:
             fields[name] = getattr(self, name).to_dict()
         names = "n dropped trimmed clusters bandwidth response_bandwidth criterion linear_criterion"
         fields |= {name: getattr(self, name) for name in [*names.split(), "warnings"]}
+        if self.directions is not None:
+            fields["directions"] = list(self.directions.to_dict().values())
+            names = "eigenvalues relative_bandwidth duan_li_bound components"
+            fields |= {name: np.asarray(getattr(self, name)).tolist() for name in names.split()}
         return without_nan(fields)
 
     def __repr__(self) -> str:

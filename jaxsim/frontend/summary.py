@@ -4,6 +4,7 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
@@ -24,6 +25,7 @@ _ERRORS = {
     "clustered": "Standard errors are clustered; p-values and intervals use Student's t.",
     "model": "Standard errors are model-based: they take the variance function to be right.",
 }
+_EIGENVALUES = 6  # Shown, at most.
 _HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
 _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 
@@ -31,7 +33,9 @@ _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
     """The whole summary."""
     spec, family = results.spec, results.family
-    method = METHODS[spec.method].title + ", unrefined" * (not spec.refine)
+    method = METHODS[spec.method].title + ", unrefined" * (
+        not getattr(spec.recipe, "refine", spec.refine)
+    )
     sizes = "".join(f", size {v:.3g}" for v in family.params if family.name == "negative_binomial")
     smoother = ("Nadaraya-Watson", "local linear")[spec.degree]
     bandwidth = f"{results.bandwidth:.3g} ({spec.kernel} kernel, {smoother})"
@@ -39,18 +43,24 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
         bandwidth += f"; {second:.3g} for the response" if second else "; the response is discrete"
     facts = {
         "Formula": results.formula,
-        "Method": is_method_chosen and "Klein-Spady, because the response has two values",
-        "Family": spec.method == "m_estimate" and family.name + sizes,
+        "Method": is_method_chosen
+        and spec.recipe is None
+        and "Klein-Spady, because the response has two values",
+        "Family": spec.method in ("m_estimate", "huh_park") and family.name + sizes,
         "Response": design.coding,
         "Rows": _rows(results, design),
         "Scale": _SCALES[spec.chart],
-        "Bandwidth": bandwidth,
+        **_direct_facts(results),
+        "Bandwidth" if spec.recipe is None else "Link's bandwidth": bandwidth,
     } | _criteria(results)
     width = max(map(len, facts)) + 2
     lines = [f"Single-index model: {method}", ""]
     lines += [f"{name:<{width}}{fact}" for name, fact in facts.items() if fact]
     columns = [results.coef, results.std_errors, results.z_values, results.p_values]
     lines += ["", *table(pd.concat([*columns, results.conf_int()], axis=1)), ""]
+    if results.directions is not None and results.directions.shape[1] > 1:
+        frame = results.directions.add_prefix("direction ")
+        lines += [*table(frame, is_by_covariate=True), "", "All else is of the first direction."]
     if len(design.names) == 1 and spec.index_fn is None:
         lines.append(
             "With one covariate the scale fixes the coefficient; only the link is estimated."
@@ -83,6 +93,20 @@ def table(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[str]:
         + "".join(text.rjust(width + 3) for text, width in zip(row[1:], widths[1:], strict=True))
         for row in zip(*columns, strict=True)
     ]
+
+
+def _direct_facts(results: "Results") -> dict[str, str]:
+    facts = {
+        "Eigenvalues": results.eigenvalues,
+        "Duan-Li bound on sin²": results.duan_li_bound,
+        "Components": results.components,
+        "Relative bandwidth": results.relative_bandwidth,
+    }
+    return {
+        name: ", ".join(f"{value:.3g}" for value in np.ravel(values)[:_EIGENVALUES])
+        for name, values in facts.items()
+        if values is not None
+    }
 
 
 def _criteria(results: "Results") -> dict[str, str]:

@@ -8,8 +8,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim.arrays import as_float, as_vector, full_precision
+from jaxsim.clusters import outer_sum
 from jaxsim.estimators.options import check_key
-from jaxsim.inference.covariance import choose_errors, outer_sum
+from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
 from jaxsim.arrays import check_choice, full_precision
-from jaxsim.clusters import cluster_sums
+from jaxsim.clusters import outer_sum
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
@@ -25,6 +25,7 @@ class Uncertainty(NamedTuple):
     z_values: Float[Array, " p"]
     p_values: Float[Array, " p"]
     freedom: Float[Array, ""] | None
+    standard: Float[Array, "p p"]  # The covariance in that chart.
 
 
 def influence(
@@ -89,21 +90,15 @@ def uncertainty(fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None)
     charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
     is_free = identified & (coef.size > 1 or chart is None)
     z_values = jnp.where(is_free, coef / jnp.sqrt(jnp.diag(standard)), jnp.nan)
-    return Uncertainty(charted, z_values, two_sided(z_values, errors.freedom), errors.freedom)
+    return Uncertainty(
+        charted, z_values, two_sided(z_values, errors.freedom), errors.freedom, standard
+    )
 
 
 def standard_covariance(fit: Fit, x: Array, y: Array, errors: Errors) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
     coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
     return coef, outer_sum(rows, errors.cluster), identified
-
-
-def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, "k k"]:
-    """The covariance of the rows' sum; NaN with under two clusters."""
-    if cluster is None:
-        return rows.T @ rows
-    sums, last = cluster_sums(rows, cluster), cluster.max()
-    return sums.T @ sums * jnp.where(last > 0, (last + 1) / last, jnp.nan)
 
 
 def from_standard(coef: Array, chart: str | None) -> Array:

@@ -11,7 +11,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import check_choice, fill_absent, full_precision, standard_deviation
-from jaxsim.inference.covariance import choose_errors, outer_sum
+from jaxsim.clusters import outer_sum
+from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample
 from jaxsim.loops import sum_blocks

@@ -20,6 +20,29 @@ def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
     return columns.reshape(-1, k)[:k].T
 
 
+def solve(matrices: Float[Array, "*batch k k"], vectors: Float[Array, "*batch k"]) -> Array:
+    """Solve systems that need no pivoting, such as positive definite ones.
+
+    LAPACK is no use for stacks: two at once can each hold a thread that the other waits for.
+    """
+
+    def eliminate(matrices: Array, vectors: Array) -> Array:
+        def step(j: Array, rows: Array) -> Array:
+            pivot = rows[j] / rows[j, j]
+            return (rows - rows[:, j, None] * pivot).at[j].set(pivot)
+
+        # The stack goes last, where the arithmetic is vectorised.
+        rows = jnp.moveaxis(jnp.concatenate([matrices, vectors[..., None]], -1), (-2, -1), (0, 1))
+        return jnp.moveaxis(lax.fori_loop(0, len(rows), step, rows)[:, -1], 0, -1)
+
+    return lax.custom_linear_solve(
+        lambda v: jnp.sum(matrices * v[..., None, :], axis=-1),
+        vectors,
+        solve=lambda _, v: eliminate(matrices, v),
+        transpose_solve=lambda _, v: eliminate(matrices.mT, v),
+    )
+
+
 def gram(columns: Float[Array, "n k"], weights: Float[Array, " n"]) -> Float[Array, "k k"]:
     """Σ w_i·c_i·c_i'."""
     return (columns * weights[:, None]).T @ columns

@@ -7,13 +7,13 @@ from jaxtyping import Array
 from jaxsim.arrays import blank_absent, fill_absent, full_precision
 from jaxsim.linear.algebra import gram, inverse_root
 from jaxsim.linear.likelihood import Likelihood
-from jaxsim.records import IndexFit
+from jaxsim.records import Fit
 
 _MOST_STEPS = 25
 
 
 @full_precision
-def linear_criterion(fit: IndexFit, x: Array, y: Array) -> Array:
+def linear_criterion(fit: Fit, x: Array, y: Array) -> Array:
     """The fit's criterion for a linear, logit or log-linear model with an intercept.
 
     Rows are left out exactly under least squares, and by one scoring step under a family. The

@@ -88,6 +88,8 @@ def prepare(x: Array, y: Array, weights: Array | None, whiten: bool = True) -> P
         Status.COLLINEAR: ~jnp.all(jnp.diag(root) ** 2 < eps**-0.75),
     }
     reach = jnp.sqrt(jnp.max(blank_absent(squares, w)))
+    if p == 1:  # Or the furthest row would sit where the link turns flat.
+        reach *= 1.25
     lattice = Lattice(correlation @ root.T, gaps[:p] / sd[:p])
     return Prepared(
         scaling, reach, lattice, sample, Sample(sample.z, tame, w), share, first_fault(faults)

@@ -10,9 +10,7 @@ from jaxtyping import Array, Float
 
 T = TypeVar("T")
 
-# A CPU's tile stays in its cache; an accelerator's must keep it busy.
-_CPU_TILE = (256, 512)
-_ACCELERATOR_TILE = (2048, 4096)
+_HEIGHT, _WIDTH = 256, 512  # Of a tile, which then stays in a CPU's cache.
 
 
 def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
@@ -23,8 +21,7 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
     with zeros, which must add nothing: put their weights among them. Derivatives recompute each
     tile, and so are linear in memory too.
     """
-    height, width = _CPU_TILE if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
-    count, tiles = len(jax.tree.leaves(centres)[0]), _split(rows, width)
+    count, tiles = len(jax.tree.leaves(centres)[0]), _split(rows, _WIDTH)
     tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
 
     def strip(centres: Any) -> T:
@@ -34,7 +31,7 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
         shapes = jax.eval_shape(tile_fn, centres, jax.tree.map(lambda a: a[0], tiles))
         return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
 
-    strips = lax.map(strip, _split(centres, height))
+    strips = lax.map(strip, _split(centres, _HEIGHT))
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], strips)
 
 

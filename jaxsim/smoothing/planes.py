@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
+from jaxsim.linear.algebra import solve
 from jaxsim.linear.scaling import Sample
 from jaxsim.smoothing.pairwise import pair_sums, squared_distances
 
@@ -45,7 +45,7 @@ class Planes(NamedTuple):
         if basis is not None:
             spread, cross = basis.T @ spread @ basis, cross @ basis
         ridge = 1e-4 * width**2 + 300 * jnp.finfo(cross.dtype).eps
-        return solve_each(spread + ridge * jnp.eye(cross.shape[1], dtype=cross.dtype), cross)
+        return solve(spread + ridge * jnp.eye(cross.shape[1], dtype=cross.dtype), cross)
 
 
 def fit_planes(sample: Sample, metric: Float[Array, "p k"], window: Window) -> Planes:
@@ -78,9 +78,3 @@ def as_matrices(sums: Float[Array, "m k*(k+1)/2"]) -> Float[Array, "m k k"]:
     place = np.zeros((k, k), np.int32)
     place[np.triu_indices(k)] = np.arange(sums.shape[1])
     return sums[:, np.maximum(place, place.T)]
-
-
-def solve_each(matrices: Float[Array, "m k k"], vectors: Float[Array, "m k"]) -> Array:
-    """Solve a stack of positive definite systems."""
-    factors = jnp.linalg.cholesky(matrices, symmetrize_input=False)
-    return cho_solve((factors, True), vectors[..., None])[..., 0]

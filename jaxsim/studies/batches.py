@@ -11,10 +11,12 @@ import numpy as np
 from jaxsim.arrays import check_choice
 from jaxsim.clusters import as_cluster
 from jaxsim.devices import Work, map_members
+from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
+from jaxsim.records import Fit
 from jaxsim.studies.tracing import Tracer
 
-_PER_ROW = ("weights", "cluster", "trim")
+_PER_ROW = ("z", "weights", "cluster", "trim")
 # The options that may differ by member, and how many axes one member's value has.
 _AXES = {"weights": 1, "cluster": 1, "trim": 1, "start": 1, "relative_bandwidth": 0, "key": 0}
 
@@ -66,8 +68,8 @@ def batch(
         y: Shape (m, n), or such a list.
         width: How many members each device fits at once. By default it suits the device.
         progress: Whether to show a bar; by default in a terminal or a notebook.
-        **options: The estimator's. `weights`, `cluster`, `trim`, `start`, `relative_bandwidth`
-            and `key` may have a leading axis, or be lists, with one entry a member.
+        **options: The estimator's. `z`, `weights`, `cluster`, `trim`, `start`, `key` and
+            `relative_bandwidth` may have a leading axis, or be lists, with one entry a member.
     """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((x, y, options))):
         raise TypeError("`batch` runs from the host. Inside jit or grad, use jax.vmap.")
@@ -86,9 +88,11 @@ def batch(
     shared: dict[str, Any] = {}
     static: dict[str, Any] = {}
     for name, value in arrays.items():
-        axes = (_AXES | {"x": 2, "y": 1}).get(name)
-        if axes is not None and not (name == "start" and "index_fn" in arrays):
-            value = _as_array(name, value)
+        axes = (_AXES | {"x": 2, "z": 2, "y": 1}).get(name)
+        if axes is not None and not (
+            name == "start" and ("index_fn" in arrays or isinstance(value, str))
+        ):
+            value = _as_array(name, value.coef if isinstance(value, Fit) else value)
             axes -= name == "trim" and value.dtype != bool  # A share, not a mask.
             is_own = value.ndim > axes + (name == "key" and value.dtype == np.uint32)
             if is_own and len(value) != len(y):
@@ -114,8 +118,7 @@ def _as_array(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple) and len({np.shape(member) for member in value}) > 1:
         raise ValueError(f"The members of `{name}` differ in shape, but those of `y` do not.")
     if name == "key":
-        if isinstance(value, int):
-            raise TypeError(f"`key` must be a JAX key: pass jax.random.key({value}).")
+        check_key(value)
         return jax.numpy.stack(value) if isinstance(value, list | tuple) else value
     array = (
         np.ma.filled(value.astype(float), np.nan)

@@ -10,7 +10,12 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxsim.arrays import side_by_side
 from jaxsim.estimators.direct.checks import discrete_columns
-from jaxsim.estimators.direct.density_weighted import PairedRecipe, average_slope, plug_in_bandwidth
+from jaxsim.estimators.direct.density_weighted import (
+    PairedRecipe,
+    average_slope,
+    plug_in_bandwidth,
+    single_count,
+)
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import Estimate, Problem
 from jaxsim.linear.algebra import gram, inverse_root
@@ -52,6 +57,7 @@ class _Layout(NamedTuple):
     cell: Int[Array, " n"]  # `_MOST_CELLS` for a row that is not used.
     whitener: Float[Array, "p p"]  # Within cells, of the standardised continuous columns.
     bandwidth: Float[Array, ""]
+    pace: Float[Array, ""] | None = None  # For `average_slope`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,20 +81,20 @@ class Cells(PairedRecipe):
         continuous = _standardised(problem) * ~is_discrete
         within = continuous - _means(continuous, w, cell)[1][cell]
         root = inverse_root(gram(within, w) / w.sum() + jnp.diag(is_discrete))
-        layout = _Layout(is_discrete, cell, root.T * ~is_discrete, problem.count)
-        if problem.relative_bandwidth is not None:
-            return layout._replace(bandwidth=problem.relative_bandwidth)
-        return layout._replace(bandwidth=plug_in_bandwidth(self._kernel(problem, layout), y, w))
+        layout = _Layout(is_discrete, cell, root.T * ~is_discrete, problem.n)
+        plug_in = plug_in_bandwidth(self._kernel(problem, layout), y, w)
+        return layout._replace(bandwidth=problem.bandwidth(plug_in))
+
+    def tune_for_errors(self, problem: Problem, layout: _Layout) -> _Layout:  # noqa: D102
+        (_, y, w), kernel = problem.sample, self._kernel(problem, layout)
+        w *= layout.cell < _MOST_CELLS
+        return layout._replace(pace=single_count(kernel, y, w, self.instrumental))
 
     def solve(self, problem: Problem, layout: _Layout) -> Estimate:  # noqa: D102
-        (_, y, w), x, (is_discrete, cell, whitener, bandwidth) = (
-            problem.sample,
-            _standardised(problem),
-            layout,
-        )
+        (_, y, w), (is_discrete, cell, whitener, bandwidth, pace) = problem.sample, layout
+        x, kernel = _standardised(problem), self._kernel(problem, layout)
         w *= cell < _MOST_CELLS
-        kernel = self._kernel(problem, layout)
-        slope, flat = average_slope(kernel, y, w, self.instrumental)
+        slope, flat = average_slope(kernel, y, w, self.instrumental, pace)
         shifts, overlap = _shifts(kernel.z @ slope, y, w, cell)
         totals, levels = _means(x * is_discrete, w, cell)
         levels -= totals @ levels / totals.sum()

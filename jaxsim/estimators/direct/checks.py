@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.linear.algebra import inverse_root
+from jaxsim.linear.algebra import solve
 from jaxsim.linear.scaling import Sample
 from jaxsim.search.evidence import chance
 from jaxsim.smoothing.slices import membership, slice_edges
@@ -20,8 +20,13 @@ def is_flat(slope: Float[Array, " p"], rows: Float[Array, "n p"]) -> Bool[Array,
     p, size = slope.size, jnp.abs(slope).max()
     covariance = (rows / size).T @ (rows / size)
     ridge = jnp.finfo(size.dtype).eps * (1 + 10 * jnp.trace(covariance))
-    root = inverse_root(covariance + ridge * jnp.eye(p, dtype=size.dtype))
-    return ~(jnp.sum((root @ slope / size) ** 2) > p + 3.1 * (2 * p) ** 0.5 + 5)
+    statistic = slope @ solve(covariance + ridge * jnp.eye(p, dtype=size.dtype), slope) / size**2
+    return ~(statistic > chance_limit(p))
+
+
+def chance_limit(freedom: Array | int) -> Array | float:
+    """About the 99.9% point of χ²."""
+    return freedom + 3.1 * (2 * freedom) ** 0.5 + 5
 
 
 def gap(sizes: Float[Array, " p"], directions: int) -> Array:

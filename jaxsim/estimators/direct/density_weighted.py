@@ -17,6 +17,7 @@ from jaxsim.estimators.direct.recipe import (
     Problem,
     Recipe,
 )
+from jaxsim.linear.algebra import solve
 from jaxsim.linear.subsample import subsample
 from jaxsim.records import DirectFit
 from jaxsim.smoothing.radial import Radial
@@ -78,36 +79,64 @@ class PairedRecipe(Recipe):
 
 @dataclasses.dataclass(frozen=True)
 class DensityWeighted(PairedRecipe):
-    """The recipe of `dwade`."""
+    """The recipe of `dwade`. Its tuning is the bandwidth, and `average_slope`'s `pace`."""
 
-    def tune(self, problem: Problem) -> Array:  # noqa: D102
+    def tune(self, problem: Problem) -> tuple[Array, None]:  # noqa: D102
         z, y, w = problem.sample
-        if problem.relative_bandwidth is not None:
-            return problem.relative_bandwidth
-        return plug_in_bandwidth(self.kernel_on(z, problem.count), y, w)
+        return problem.bandwidth(plug_in_bandwidth(self.kernel_on(z, problem.n), y, w)), None
 
-    def solve(self, problem: Problem, bandwidth: Array) -> Estimate:  # noqa: D102
+    def tune_for_errors(self, problem: Problem, tuning: Any) -> tuple[Array, Array]:  # noqa: D102
         z, y, w = problem.sample
-        slope, flat = average_slope(self.kernel_on(z, bandwidth), y, w, self.instrumental)
+        return tuning[0], single_count(self.kernel_on(z, tuning[0]), y, w, self.instrumental)
+
+    def solve(self, problem: Problem, tuning: tuple[Array, Array | None]) -> Estimate:  # noqa: D102
+        (z, y, w), (bandwidth, pace) = problem.sample, tuning
+        slope, flat = average_slope(self.kernel_on(z, bandwidth), y, w, self.instrumental, pace)
         faults = {Status.DISCRETE: discrete_columns(problem.x).any(), Status.FLAT_SLOPE: flat}
         return Estimate(slope[None], faults, {"relative_bandwidth": bandwidth})
 
 
 def average_slope(
-    kernel: Radial, y: Array, w: Array, instrumental: bool
+    kernel: Radial, y: Array, w: Array, instrumental: bool, pace: Array | None = None
 ) -> tuple[Float[Array, " p"], Array]:
-    """δ up to a positive factor, and whether it may be 0. A column of zeros gets the slope 0."""
-    z, shares = kernel.z, _shares(kernel, w)
-    density, weighted = kernel.gradients(jnp.column_stack([w, w * y]))
-    # Σ_j G_ij·(z_i - z_j)·(y_i - y_j): each pair counts for both of its rows.
-    parts = shares[:, None] * (weighted - y[:, None] * density)
-    slope = -2 * (shares * y) @ density
-    flat = is_flat(slope, 2 * (parts - jnp.outer(w / w.sum(), slope)))
+    """δ up to a positive factor, and whether it may be 0. A column of zeros gets the slope 0.
+
+    Its derivative is multiplied by any `pace`.
+    """
+    slope, rows, pulled = _average(kernel, y, w)
+    average = slope
     if instrumental:
-        matrix = -2 * (shares[:, None] * density).T @ z
-        is_idle = jnp.all(z == 0, axis=0)
-        slope = jnp.linalg.solve(matrix + jnp.diag(is_idle * jnp.trace(matrix)), slope)
-    return slope, flat
+        matrix, is_idle = pulled.T @ kernel.z, jnp.all(kernel.z == 0, axis=0)
+        slope = solve(matrix + jnp.diag(is_idle * jnp.trace(matrix)), slope)
+        rows = (
+            pulled * (y - w @ y / w.sum() - kernel.z @ slope)[:, None]
+        )  # Near enough for a check.
+    still = lax.stop_gradient(slope)
+    return slope if pace is None else still + pace * (slope - still), is_flat(average, rows)
+
+
+def single_count(kernel: Radial, y: Array, w: Array, instrumental: bool) -> Array:
+    """The factor on the influence rows that counts each pair's own noise once, not twice."""
+    if instrumental:
+        y -= kernel.z @ average_slope(kernel, y, w, True)[0]
+    own = 4 * kernel.bandwidth**2 * _shares(kernel, w) ** 2 @ _squares(kernel, y, w**2)
+    return jnp.sqrt(jnp.fmax(1 - own / (2 * jnp.sum(_average(kernel, y, w)[1] ** 2)), 0.5))
+
+
+def _average(kernel: Radial, y: Array, w: Array) -> tuple[Array, Array, Array]:
+    """The mean over pairs of G·Δz·Δy, each row's influence on it, and its derivative in y."""
+    shares = _shares(kernel, w)[:, None]
+    density, weighted = kernel.gradients(jnp.column_stack([w, w * y]))
+    pulled = -2 * shares * density
+    slope, parts = y @ pulled, shares * (weighted - y[:, None] * density)
+    return slope, 2 * (parts - jnp.outer(w / w.sum(), slope)), pulled
+
+
+def _squares(kernel: Radial, y: Array, w: Array) -> Float[Array, " n"]:
+    """Σ_j w_j·‖∇K_ij‖²·(y_i - y_j)²."""
+    columns = jnp.column_stack([w, w * y, w * y**2])
+    sums = kernel.sums(lambda s: 2 * s * kernel.pull(s) ** 2, columns)
+    return y**2 * sums[:, 0] - 2 * y * sums[:, 1] + sums[:, 2]
 
 
 def plug_in_bandwidth(kernel: Radial, y: Array, w: Array) -> Array:
@@ -118,17 +147,15 @@ def plug_in_bandwidth(kernel: Radial, y: Array, w: Array) -> Array:
     power = 1 / (2 * order + p + 2)
     first = count**-power
     pilot = kernel._replace(z=kernel.z[rows], bandwidth=first, cell=cell)
-    shares = _shares(pilot, w)
 
-    # Both constants lack the same factor, first^(-2p) and the kernel's own.
+    # Both constants lack the same factor: first^(-2p), and the kernel's own.
     def slope(factor: Array) -> Array:
-        density = pilot._replace(bandwidth=factor * first).gradients(w[:, None])[0]
-        return -2 * (shares * y) @ density / (factor ** (p + 2) * first**2)
+        wider = pilot._replace(bandwidth=factor * first)
+        return _average(wider, y, w)[0] / (factor ** (p + 2) * first**2)
 
     near, far = lax.map(slope, jnp.array([1, _WIDER], y.dtype))
     bias = jnp.sum((far - near) ** 2) / ((_WIDER**order - 1) * first**order) ** 2
-    sums = pilot.sums(lambda s: 2 * s * pilot.pull(s) ** 2, jnp.column_stack([w, w * y, w * y**2]))
-    noise = first**p * shares @ (y**2 * sums[:, 0] - 2 * y * sums[:, 1] + sums[:, 2])
+    noise = first**p * _shares(pilot, w) @ _squares(pilot, y, w)
     best = (noise * (p + 2) / (order * bias)) ** power * first**2
     return jnp.clip(jnp.nan_to_num(best, nan=jnp.inf), first / 3, 3 * first)
 

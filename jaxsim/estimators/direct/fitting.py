@@ -18,9 +18,9 @@ from jaxsim.arrays import (
     full_precision,
 )
 from jaxsim.clusters import as_cluster
-from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.direct.link import as_index_fit, with_link
 from jaxsim.estimators.direct.recipe import Problem, Recipe, weight_influence
-from jaxsim.estimators.sandwich import unshrunk
+from jaxsim.estimators.sandwich import mean_influence, unshrunk
 from jaxsim.estimators.scale import signed_size, standard_chart
 from jaxsim.estimators.setup import Setup, set_up
 from jaxsim.estimators.signatures import sharing
@@ -113,8 +113,11 @@ def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: S
 
 def direct_influence(fit: DirectFit, x: Array, y: Array, errors: Errors) -> Influence:
     """The derivative of the estimate in each row's weight, with its tuning held still."""
+    if fit.spec.recipe.is_least_squares:
+        return mean_influence(as_index_fit(fit, x, y), x, y, errors)
     inputs, scaling, direction, tuning, _ = fit.solution
     problem = _pose(x, y, inputs, fit.spec)[1]
+    tuning = fit.spec.recipe.tune_for_errors(problem, tuning)
     found, rows = weight_influence(
         lambda problem: unit(fit.spec.recipe.solve(problem, tuning).directions[0]), problem
     )

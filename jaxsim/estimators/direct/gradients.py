@@ -63,7 +63,7 @@ class Gradients(Recipe):
             return principal_slopes(planes, width, self.directions)[1].T
 
         start = first_directions(problem.sample, self.directions)
-        return narrow(update, start, final_width(problem, self.directions), problem.count)
+        return narrow(update, start, final_width(problem, self.directions), problem.n)
 
     def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
         planes = fit_planes(problem.sample, last.basis / last.width, GAUSSIAN)

@@ -84,7 +84,7 @@ class Smoothed(Recipe):
     kernel: str
 
     def solve(self, problem: Problem, tuning: None) -> Estimate:  # noqa: D102
-        (z, _, w), width = problem.sample, problem.bandwidth(0.3 * problem.count ** (-1 / 3))
+        (z, _, w), width = problem.sample, problem.bandwidth(0.3 * problem.n ** (-1 / 3))
         mean, covariance = mean_and_covariance(z, w)
         line = sort_rows(ranks(problem.y, w).middle, w, width)
         columns = (w * jnp.vstack([jnp.ones_like(w), (z - mean).T]))[:, line.order]
@@ -109,7 +109,7 @@ def _between_slices(z: Array, values: Array, w: Array, edges: Array) -> tuple[Ar
 
 def _estimate(problem: Problem, between: Array, covariance: Array, count: int) -> Estimate:
     values, vectors = leading(between, count, covariance)
-    sizes = jnp.sqrt(problem.count * jnp.abs(lax.stop_gradient(values)))
+    sizes = jnp.sqrt(problem.n * jnp.abs(lax.stop_gradient(values)))
     fields = {"eigenvalues": values, "duan_li_bound": _bias_bound(problem, values[0], vectors[0])}
     return Estimate(vectors, {Status.NO_GAP: gap(sizes, count) < _CLEAR_GAP}, fields)
 

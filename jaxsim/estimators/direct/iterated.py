@@ -49,7 +49,8 @@ class _Window(NamedTuple):
     def average(self, problem: Problem) -> tuple[Array, Array]:
         """The mean slope, and the share of the centres that are in it."""
         metric = (
-            jnp.diag(jnp.ones_like(self.direction)) + jnp.outer(*[self.direction] * 2) / self.ratio
+            jnp.diag(jnp.ones_like(self.direction))
+            + jnp.outer(self.direction, self.direction) / self.ratio
         )
         planes = fit_planes(problem.sample, metric / self.radius, QUARTIC)
         usable = planes.usable
@@ -67,7 +68,7 @@ class Iterated(Recipe):
     def tune(self, problem: Problem) -> _Window:
         """The last round's window."""
         z, _, w = problem.sample
-        p, least = z.shape[1], problem.count ** (-1 / 3)
+        p, least = z.shape[1], problem.n ** (-1 / 3)
         is_tiny = jnp.sum(w > 0) < 2 * (p + 1)
         State = tuple[Array, _Window, Array]
 

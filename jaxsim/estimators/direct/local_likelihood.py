@@ -20,9 +20,10 @@ from jaxsim.estimators.direct.recipe import (
 )
 from jaxsim.estimators.direct.unweighted import TRIMMED
 from jaxsim.families import Family
+from jaxsim.linear.algebra import solve
 from jaxsim.records import DirectFit
 from jaxsim.smoothing.pairwise import pair_sums, squared_distances
-from jaxsim.smoothing.planes import GAUSSIAN, MOST_CENTRES, as_matrices, products, solve_each
+from jaxsim.smoothing.planes import GAUSSIAN, MOST_CENTRES, as_matrices, products
 from jaxsim.smoothing.slices import ranks
 from jaxsim.status import Status
 
@@ -115,7 +116,7 @@ def _step(problem: Problem, coef: Array) -> _Step:
     total = mass[:, None] + 1e-20
     ridge = jnp.full_like(coef[0], _RIDGE).at[0].set(100 * jnp.finfo(y.dtype).eps)
     matrices, scores = as_matrices(sums / total) + jnp.diag(ridge), scores / total - ridge * coef
-    step = solve_each(matrices, scores)
+    step = solve(matrices, scores)
     length = lax.stop_gradient(
         jnp.sqrt(jnp.abs(jnp.sum(step * scores, axis=1)) / matrices[:, 0, 0])
     )

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import check_choice
+from jaxsim.derivatives import as_root
 from jaxsim.estimators.direct.checks import explains_nothing
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.gradients import first_directions, full_width
@@ -58,14 +59,19 @@ class AlongLine(Recipe):
     """The recipe of `mave` for one refined direction, in O(n log n) time a round."""
 
     kernel: str
+    is_least_squares: ClassVar[bool] = True
     max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
 
     def tune(self, problem: Problem) -> Narrowed:  # noqa: D102
         start, final = first_directions(problem.sample, 1), final_width(problem, 1)
-        return narrow(partial(self._update, problem.sample), start, final, problem.count)
+        return narrow(partial(self._update, problem.sample), start, final, problem.n)
 
     def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
-        return _estimate(problem, self._update(problem.sample, last.basis, last.width), last)
+        basis = as_root(self._change, True, last.basis, (problem.sample, last.width))
+        return _estimate(problem, basis, last)
+
+    def _change(self, basis: Array, data: tuple[Sample, Array]) -> Array:
+        return self._update(data[0], basis, data[1]) - basis
 
     def _update(self, sample: Sample, basis: Array, width: Array) -> Array:
         """Fit the local lines, then step towards the best θ for those."""
@@ -101,11 +107,11 @@ class AlongPlanes(Recipe):
                 lambda basis, width: _update(self._planes(sample, basis, width), basis, width),
                 start,
                 final_width(problem, self.directions),
-                problem.count,
+                problem.n,
             )
         width = problem.bandwidth(full_width(sample))
         update_fn = partial(_update, self._planes(sample, start.basis, width))
-        return narrow(update_fn, start._replace(width=width), width, problem.count)
+        return narrow(update_fn, start._replace(width=width), width, problem.n)
 
     def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
         planes = self._planes(problem.sample, last.basis, last.width)

@@ -23,7 +23,7 @@ class Narrowed(NamedTuple):
 
 def final_width(problem: Problem, directions: int) -> Array:
     """The kernel's standard deviation along so many directions."""
-    return problem.bandwidth(0.6 * directions**0.5 * problem.count ** (-1 / (directions + 4)))
+    return problem.bandwidth(0.6 * directions**0.5 * problem.n ** (-1 / (directions + 4)))
 
 
 def narrow(

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import kernels
 from jaxsim.arrays import check_count, standard_deviation
+from jaxsim.estimators.direct.checks import chance_limit
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
 from jaxsim.linear.moments import mean_and_covariance
@@ -74,7 +75,7 @@ class Krylov(Recipe):
         size, spread = jnp.sum(covariance[:-1, -1] ** 2), covariance[:-1, :-1]
         expected = (w * (y - mean[-1])) ** 2 @ jnp.sum((z - mean[:-1]) ** 2, axis=1) / w.sum() ** 2
         freedom = jnp.trace(spread) ** 2 / jnp.sum(spread**2)
-        flat = size < expected * (1 + 3.1 * jnp.sqrt(2 / freedom) + 5 / freedom)
+        flat = size < expected * chance_limit(freedom) / freedom
         return Estimate(
             path[components - 1][None], {Status.FLAT_SLOPE: flat}, {"components": components}
         )

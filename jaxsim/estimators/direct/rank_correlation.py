@@ -75,7 +75,7 @@ class Ranked(Recipe):
     is_kendall: bool
 
     def tune(self, problem: Problem) -> _Peak:
-        """From least squares on the ranks, through two wider kernels, whose surfaces are smoother."""
+        """From least squares on the ranks, through two wider kernels, which are smoother."""
         sample, width = problem.sample, _width(problem)
         found = ranks(problem.y, sample.weights)
 
@@ -87,7 +87,7 @@ class Ranked(Recipe):
                 branches = [partial(self._gradient, is_kendall) for is_kendall in (True, False)]
                 return lax.cond(factor == 1, *branches, *arguments)
 
-            tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(problem.count)
+            tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(problem.n)
             return _Peak(*ascend(gradient, peak.direction, factor * width, tolerance)), None
 
         first = _Peak(unit(_trend(sample, found)[0] + 1e-12), jnp.ones((), bool))
@@ -135,7 +135,7 @@ class Ranked(Recipe):
 
 
 def _width(problem: Problem) -> Array:
-    return problem.bandwidth(0.5 * problem.count ** (-1 / 3))
+    return problem.bandwidth(0.5 * problem.n ** (-1 / 3))
 
 
 def _trend(sample: Sample, found: Ranks) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     relative_bandwidth: Float[Array, ""] | None
 
     @property
-    def count(self) -> Array:
+    def n(self) -> Array:
         """The effective number of rows, for bandwidth rules."""
         return lax.stop_gradient(self.sample.weights.sum())
 
@@ -56,6 +56,7 @@ class Recipe(abc.ABC):
 
     whitens: ClassVar[bool] = True
     smooths: ClassVar[bool] = True  # If so, a link is cheap beside the fit, and comes with it.
+    is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     max_rows: ClassVar[float] = float("inf")
     max_covariates: ClassVar[int] = MAX_COVARIATES
 
@@ -66,6 +67,10 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def solve(self, problem: Problem, tuning: Any) -> Estimate:
         """Finish. The first direction's derivative in the weights gives the standard errors."""
+
+    def tune_for_errors(self, problem: Problem, tuning: Any) -> Any:
+        """The tuning at which to take that derivative."""
+        return tuning
 
 
 def weight_influence(

@@ -11,6 +11,7 @@ from jaxsim.estimators.direct.checks import discrete_columns, is_flat
 from jaxsim.estimators.direct.density_weighted import PairedRecipe
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import Estimate, Problem, weight_influence
+from jaxsim.linear.algebra import solve
 from jaxsim.records import DirectFit
 from jaxsim.smoothing.slices import ranks
 from jaxsim.status import Status
@@ -40,7 +41,7 @@ class Unweighted(PairedRecipe):
     """The recipe of `uade`."""
 
     def solve(self, problem: Problem, tuning: None) -> Estimate:  # noqa: D102
-        bandwidth = problem.bandwidth(problem.count ** (-1 / (problem.x.shape[1] + 6)))
+        bandwidth = problem.bandwidth(problem.n ** (-1 / (problem.x.shape[1] + 6)))
         slope, rows = weight_influence(partial(self._slope, bandwidth), problem)
         faults = {
             Status.DISCRETE: discrete_columns(problem.x).any(),
@@ -58,4 +59,4 @@ class Unweighted(PairedRecipe):
         if not self.instrumental:
             return (kept * (y - w @ y / w.sum())) @ scores / bandwidth**2
         scores = kept[:, None] * (scores - kept @ scores / kept.sum())
-        return jnp.linalg.solve(scores.T @ z, y @ scores)
+        return solve(scores.T @ z, y @ scores)
