@@ -1,4 +1,4 @@
-"""Against R's np, on data that cannot ship with the project; skipped where they are absent."""
+"""Against R, on data that cannot ship with the project; skipped where they are absent."""
 
 import json
 
@@ -70,6 +70,44 @@ def test_np_minimum_is_reached(path):
     print(f"{path.stem}: our minimum over np's best {ratio:.5f}")
     assert fit.status == 0
     assert ratio < 1.005
+
+
+@pytest.mark.parametrize("data", ["ais", pytest.param("boston", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("method", ["sir", "phdy", "phdres"])
+def test_dr_is_reproduced(method, data):
+    case, x, y = load(SHARED / "reference" / f"{method}_{data}.json")
+    count = len(case["directions"])
+    if method == "sir":
+        slices = np.array(case["slice_of_row"])
+        fit = jaxsim.sir(x, slices, slices=slices.max(), directions=count)
+    else:
+        fit = jaxsim.phd(x, y, residual=method == "phdres", directions=count)
+    ours, theirs = np.array(fit.directions), np.array(case["directions"])
+    ours *= np.sign(np.sum(ours * theirs, axis=1, keepdims=True))
+    errors = (
+        np.abs(ours - theirs).max(),
+        np.abs(fit.eigenvalues - np.array(case["eigenvalues"])).max(),
+    )
+    print(f"{method}_{data}: directions off by {errors[0]:.0e}, eigenvalues by {errors[1]:.0e}")
+    assert max(errors) < 1e-6
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("data", ["ais", "boston"])
+@pytest.mark.parametrize("method", ["mave", "opg"])
+def test_r_mave_is_within_sampling_error(method, data):
+    case, x, y = load(SHARED / "reference" / f"mean{method}_{data}.json")
+    fit = getattr(jaxsim, method)(x, y)
+
+    def degrees(coef):
+        return np.degrees(np.arccos(abs(np.corrcoef(x @ fit.coef, x @ coef)[0, 1])))
+
+    gap = degrees(np.array(case["coefficients"]))
+    noise = np.quantile(
+        [degrees(coef) for coef in jaxsim.bootstrap(fit, x, y, draws=60).coef], 0.95
+    )
+    print(f"{method}_{data}: {gap:.2f}° from R; 95% of bootstrap refits are within {noise:.2f}°")
+    assert gap < noise
 
 
 def test_doctor_visits_are_sensible_and_the_same_for_any_key_or_order():

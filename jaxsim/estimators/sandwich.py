@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsim.arrays import standard_deviation
-from jaxsim.clusters import cluster_sums, outer_sum
+from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.scale import standard_chart
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.scaling import Sample
@@ -73,7 +73,7 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influen
 def least_squares_step(
     fit: IndexFit, x: Array, y: Array, errors: Errors
 ) -> tuple[Array, Array, Array]:
-    """One Gauss-Newton step and its covariance, in the standard chart; and its whitened length."""
+    """A Gauss-Newton step and its influence rows, in the standard chart; and its length in sd."""
     resumed = resume(fit, x, y)
     equation = _mean_equation(fit, resumed)
     turn, rows = (
@@ -81,7 +81,7 @@ def least_squares_step(
         equation.influence(fit, resumed, errors).rows,
     )
     length = standard_deviation(resumed.sample.z @ turn, resumed.population)
-    return _standard_chart(fit, resumed)[1] @ turn, outer_sum(rows, errors.cluster), length
+    return _standard_chart(fit, resumed)[1] @ turn, rows, length
 
 
 def _mean_equation(fit: IndexFit, resumed: Resumed) -> "Equation":

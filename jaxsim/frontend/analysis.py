@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxsim.estimators.direct.link import with_link
 from jaxsim.estimators.registry import METHODS
-from jaxsim.inference.bias import Bias, least_squares_gap
-from jaxsim.inference.covariance import Uncertainty, choose_errors, uncertainty
+from jaxsim.inference.bias import Bias, find_bias
+from jaxsim.inference.covariance import Uncertainty, choose_errors, standard_influence, uncertainty
 from jaxsim.linear.regression import linear_criterion
 from jaxsim.records import DirectFit, Fit
 
@@ -41,14 +41,14 @@ def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analy
     """Fit and infer. Options come as `arrays`, which are traced, and static `settings`."""
     fit = METHODS[settings.method].fit_fn(x, y, **arrays, **dict(settings.options))
     fit, errors = with_link(fit, x, y), choose_errors(fit, settings.covariance, None)
-    found = uncertainty(fit, x, y, errors, fit.spec.chart)
+    found = standard_influence(fit, x, y, errors)
     is_checked = isinstance(fit, DirectFit) and len(fit.directions) == 1
     return Analysis(
         fit,
         fit.flat_coef,
-        found,
+        uncertainty(found, errors, fit.spec.chart),
         linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
-        least_squares_gap(fit, x, y, found.standard, errors) if is_checked else None,  # type: ignore[arg-type]
+        find_bias(fit, x, y, found.rows, errors) if is_checked else None,  # type: ignore[arg-type]
     )
 
 

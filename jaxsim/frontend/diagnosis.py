@@ -94,6 +94,12 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             "more than chance explains. So this method looks biased on these data, as when "
             "covariates are skewed or discrete, and its intervals may miss. Use 'sls'."
         )
+    elif not fit.status and analysis.bias is not None and analysis.bias.is_design_curved:
+        found.append(
+            "This method needs the covariates' means to be linear in the index, and here they "
+            "bend, as skewed or discrete ones do. So it may be biased, and its intervals leave "
+            "that out. 'sls' and 'mave' need no such thing."
+        )
     if len(names) > 1 and all(_is_discrete(column) for column in design.x.T):
         found.append(
             f"No covariate is continuous: each of {listing(names)} has at most {_DISCRETE} "

@@ -61,7 +61,7 @@ class Results:
         covariance_kind: str,
         is_method_chosen: bool,
     ) -> None:
-        fit, coef, (covariance, z_values, p_values, freedom, _), linear_criterion, _ = analysis
+        fit, coef, (covariance, z_values, p_values, freedom), linear_criterion, _ = analysis
         self._design, self._fit, self._freedom = design, fit, freedom
         self._is_method_chosen = is_method_chosen
         names = pd.Index(coefficient_names(design, fit))

@@ -13,7 +13,7 @@ from jaxsim.clusters import outer_sum
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import DirectFit, Errors, Fit
+from jaxsim.records import DirectFit, Errors, Fit, Influence
 
 KINDS = ("robust", "clustered", "model")
 
@@ -25,7 +25,6 @@ class Uncertainty(NamedTuple):
     z_values: Float[Array, " p"]
     p_values: Float[Array, " p"]
     freedom: Float[Array, ""] | None
-    standard: Float[Array, "p p"]  # The covariance in that chart.
 
 
 def influence(
@@ -59,7 +58,7 @@ def covariance(
         cluster: Labels of shape (n,), in place of the fit's own.
     """
     errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y, z)
-    return uncertainty(fit, *sample, errors, _chart(fit, chart)).covariance
+    return _covariance(fit, *sample, errors, _chart(fit, chart))
 
 
 def choose_errors(fit: Fit, kind: str | None, cluster: ArrayLike | None) -> Errors:
@@ -81,23 +80,31 @@ def choose_errors(fit: Fit, kind: str | None, cluster: ArrayLike | None) -> Erro
 
 
 @partial(jax.jit, static_argnums=4)
+def _covariance(fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None) -> Array:
+    return uncertainty(standard_influence(fit, x, y, errors), errors, chart).covariance
+
+
 @full_precision
-def uncertainty(fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None) -> Uncertainty:
-    """`covariance` and the z statistics, from one pass."""
-    coef, standard, identified = standard_covariance(fit, x, y, errors)
+def standard_influence(fit: Fit, x: Array, y: Array, errors: Errors) -> Influence:
+    """The method's own influence rows."""
+    return METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+
+
+@full_precision
+def uncertainty(found: Influence, errors: Errors, chart: str | None) -> Uncertainty:
+    """The covariance in a chart, and the z statistics."""
+    (coef, _, identified), standard = found, outer_sum(found.rows, errors.cluster)
     jacobian = from_standard(coef, chart)
     charted = jacobian @ standard @ jacobian.T
     charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
     is_free = identified & (coef.size > 1 or chart is None)
     z_values = jnp.where(is_free, coef / jnp.sqrt(jnp.diag(standard)), jnp.nan)
-    return Uncertainty(
-        charted, z_values, two_sided(z_values, errors.freedom), errors.freedom, standard
-    )
+    return Uncertainty(charted, z_values, two_sided(z_values, errors.freedom), errors.freedom)
 
 
 def standard_covariance(fit: Fit, x: Array, y: Array, errors: Errors) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
-    coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+    coef, rows, identified = standard_influence(fit, x, y, errors)
     return coef, outer_sum(rows, errors.cluster), identified
 
 
@@ -113,7 +120,7 @@ def from_standard(coef: Array, chart: str | None) -> Array:
 @partial(jax.jit, static_argnums=3)
 @full_precision
 def _influence(fit: Fit, x: Array, y: Array, chart: str | None) -> Array:
-    coef, rows, identified = METHODS[fit.spec.method].influence_fn(fit, x, y, Errors(fit.cluster))
+    coef, rows, identified = standard_influence(fit, x, y, Errors(fit.cluster))
     return jnp.where(identified, rows @ from_standard(coef, chart).T, jnp.nan)
 
 

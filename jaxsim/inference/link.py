@@ -10,10 +10,9 @@ from jaxtyping import Array, Float
 
 from jaxsim.arrays import full_precision
 from jaxsim.estimators.direct.link import as_index_fit
-from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
 from jaxsim.estimators.setup import Resumed, resume
-from jaxsim.inference.covariance import from_standard
+from jaxsim.inference.covariance import from_standard, standard_influence
 from jaxsim.records import Errors, Fit, Scaling
 from jaxsim.search.index import GeneralIndex
 from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
@@ -65,7 +64,7 @@ def fit_link(
     That the data do not reject a straight link is no reason to trust one, so there is a
     ceiling on the penalty too.
     """
-    coef, rows, _ = METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+    coef, rows, _ = standard_influence(fit, x, y, errors)
     fit = as_index_fit(fit, x, y)
     resumed, scaling = resume(fit, x, y), fit.solution.scaling
     count = resumed.sample.weights.sum()

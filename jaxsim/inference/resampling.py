@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxsim.arrays import check_choice, check_count, full_precision
+from jaxsim.arrays import check_choice, check_count, full_precision, standard_deviation
 from jaxsim.devices import Work, map_members, map_traced
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
@@ -17,6 +17,7 @@ from jaxsim.estimators.sandwich import linearise, unshrunk
 from jaxsim.estimators.setup import resume
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.linear.scaling import rescale
 from jaxsim.records import DirectFit, Fit, IndexFit
 from jaxsim.search.newton import LOOSE
 from jaxsim.status import Status
@@ -146,5 +147,8 @@ def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
     if fit.spec.chart in ("sphere", "standard"):
         turned = lax.linalg.triangular_solve(scaling.whitener, coef, left_side=True)
         coef *= jnp.sign(turned @ fit.solution.direction)
+        if fit.spec.chart == "standard":  # Which is the sample's, as in the covariance.
+            z, _, w = rescale(scaling, x, y, fit.solution.inputs.weights)
+            coef /= standard_deviation(z @ turned, w)
     status = jnp.where(count > 1, refit.status, Status.BAD_CLUSTER)
     return Bootstrap(coef=jnp.where(count > 1, coef, jnp.nan), status=status)

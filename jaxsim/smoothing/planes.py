@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.linear.algebra import solve
@@ -16,14 +17,14 @@ MOST_CENTRES = 1024
 
 
 class Window(NamedTuple):
-    """Weights profile(‖(z_j - z_i) @ metric‖²); a row is a neighbour if that is over `least`."""
+    """Weights profile(‖(z_j - z_i) @ metric‖²); a weight under `least` is part of a neighbour."""
 
     profile_fn: Callable[[Array], Array]
     least: float
 
 
-GAUSSIAN = Window(lambda squares: jnp.exp(-squares / 2), 0.05)
-QUARTIC = Window(lambda squares: jnp.maximum(1 - squares, 0) ** 2, 0.0)
+GAUSSIAN = Window(lambda squares: jnp.exp(-squares / 2), 0.1)
+QUARTIC = Window(lambda squares: jnp.maximum(1 - squares, 0) ** 2, 1e-30)
 
 
 class Planes(NamedTuple):
@@ -36,8 +37,8 @@ class Planes(NamedTuple):
 
     @property
     def usable(self) -> Float[Array, " m"]:
-        """The centres' weights, or 0 for those with too few neighbours to fit a plane."""
-        return self.weights * (self.neighbours >= 2 * (self.cross.shape[1] + 1))
+        """The centres' weights, or 0 for those with under 2(p + 1) neighbours."""
+        return self.weights * jnp.clip(self.neighbours - 2 * self.cross.shape[1] - 1, 0, 1)
 
     def slopes(self, width: Array, basis: Float[Array, "p k"] | None = None) -> Array:
         """Each plane's slopes, along `basis` if given; `width` is the window's shortest axis."""
@@ -47,6 +48,18 @@ class Planes(NamedTuple):
         ridge = 1e-4 * width**2 + 300 * jnp.finfo(cross.dtype).eps
         return solve(spread + ridge * jnp.eye(cross.shape[1], dtype=cross.dtype), cross)
 
+    def overfit(self, emphasis: Array | float = 1.0) -> Array:
+        """The factor by which the usable planes' residuals understate the noise, on average."""
+        leverage = (self.cross.shape[1] + 1) / jnp.maximum(self.neighbours, 1)
+        return lax.rsqrt(1 - jnp.average(leverage, weights=self.usable * emphasis))
+
+    def steadied(self, basis: Float[Array, "p k"], rows: float) -> "Planes":
+        """Add so many rows' worth of evidence that there is no slope across `basis`."""
+        across = jnp.eye(len(basis), dtype=basis.dtype) - basis @ basis.T
+        return self._replace(
+            spread=self.spread + across * (rows / (1 + self.neighbours))[:, None, None]
+        )
+
 
 def fit_planes(sample: Sample, metric: Float[Array, "p k"], window: Window) -> Planes:
     """About the rows themselves, or an even subsample of them."""
@@ -55,7 +68,9 @@ def fit_planes(sample: Sample, metric: Float[Array, "p k"], window: Window) -> P
     def tile(centres: Array, rows: tuple[Array, ...]) -> tuple[Array, Array]:
         points, w, columns = rows
         kernel = window.profile_fn(squared_distances(centres, points))
-        near = (kernel > window.least).astype(w.dtype) @ (w > 0).astype(w.dtype)
+        near = lax.stop_gradient(jnp.minimum(kernel * (1 / window.least), 1)) @ (w > 0).astype(
+            w.dtype
+        )
         return near, kernel @ (w[:, None] * products(columns))
 
     columns = jnp.column_stack([jnp.ones_like(sample.y), sample.z, sample.y])

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts, families
@@ -88,7 +89,7 @@ def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: S
     """Tune, solve, and choose the sign, the scale and the status. No recipe has a start or key."""
     setup, problem = _pose(x, y, inputs, spec)
     tuning = search(spec.recipe.tune, problem)
-    directions, faults, fields = spec.recipe.solve(problem, tuning)
+    directions, faults, fields, _ = spec.recipe.solve(problem, tuning)
     directions, scaling = unit(directions), problem.scaling
     refusals = {code: holds for code, holds in faults.items() if not code.has_estimate}
     faults = refusals | {Status.NONFINITE: ~jnp.isfinite(directions).all()} | faults
@@ -118,9 +119,12 @@ def direct_influence(fit: DirectFit, x: Array, y: Array, errors: Errors) -> Infl
     inputs, scaling, direction, tuning, _ = fit.solution
     problem = _pose(x, y, inputs, fit.spec)[1]
     tuning = fit.spec.recipe.tune_for_errors(problem, tuning)
-    found, rows = weight_influence(
-        lambda problem: unit(fit.spec.recipe.solve(problem, tuning).directions[0]), problem
-    )
+
+    def estimate(problem: Problem) -> Array:
+        found = fit.spec.recipe.solve(problem, tuning)
+        return unit(found.directions[0]) * lax.stop_gradient(found.overfit)
+
+    found, rows = weight_influence(estimate, problem)
     z, _, w = problem.sample
     # As in least squares, a far row has drawn the estimate towards itself.
     leverage = w * (1 + fit.spec.recipe.whitens * jnp.sum(z**2, axis=1)) / w.sum()

@@ -20,6 +20,7 @@ from jaxsim.smoothing.planes import GAUSSIAN, Planes, fit_planes
 from jaxsim.status import Status
 
 _START_ROWS = 4096
+_PRIOR_ROWS = 2.0
 
 
 @takes_direct_options
@@ -59,22 +60,32 @@ class Gradients(Recipe):
             return Narrowed(axes, problem.bandwidth(full_width(problem.sample)), jnp.ones((), bool))
 
         def update(basis: Array, width: Array) -> Array:
-            planes = fit_planes(problem.sample, basis / width, GAUSSIAN)
-            return principal_slopes(planes, width, self.directions)[1].T
+            return self._round(fit_planes(problem.sample, basis / width, GAUSSIAN), basis, width)[
+                1
+            ].T
 
         start = first_directions(problem.sample, self.directions)
         return narrow(update, start, final_width(problem, self.directions), problem.n)
 
     def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
         planes = fit_planes(problem.sample, last.basis / last.width, GAUSSIAN)
-        values, vectors = principal_slopes(planes, last.width, self.directions)
+        basis = last.basis
+        if self.refine:  # This changes nothing but the derivative, which `steadied` would damp.
+            basis = self._round(planes, basis, last.width)[1].T
+        values, vectors = self._round(planes, basis, last.width)
         faults = {
             Status.NO_SIGNAL: explains_nothing(problem.sample, vectors[0]),
             Status.NO_GAP: gap(values, self.directions) < values[self.directions - 1] / 2,
             Status.NOT_CONVERGED: ~last.converged,
         }
         values *= problem.scaling.y_scale**2
-        return Estimate(vectors, faults, {"eigenvalues": values, "relative_bandwidth": last.width})
+        fields = {"eigenvalues": values, "relative_bandwidth": last.width}
+        steepness = planes.slopes(last.width, vectors[:1].T)[:, 0] ** 2
+        return Estimate(vectors, faults, fields, planes.overfit(steepness))
+
+    def _round(self, planes: Planes, basis: Array, width: Array) -> tuple[Array, Array]:
+        # Where a covariate hardly varies in a window its slope is wild, and would swamp the rest.
+        return principal_slopes(planes.steadied(basis, _PRIOR_ROWS), width, self.directions)
 
 
 def full_width(sample: Sample) -> Array:

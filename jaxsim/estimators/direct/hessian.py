@@ -40,6 +40,7 @@ class Hessian(Recipe):
     directions: int
     residual: bool
     smooths: ClassVar[bool] = False
+    needs_linear_design: ClassVar[bool] = True
 
     def solve(self, problem: Problem, tuning: None) -> Estimate:  # noqa: D102
         (z, y, w), p = problem.sample, problem.x.shape[1]

@@ -67,6 +67,7 @@ class Sliced(Recipe):
     directions: int
     slices: int
     smooths: ClassVar[bool] = False
+    needs_linear_design: ClassVar[bool] = True
 
     def tune(self, problem: Problem) -> Array:  # noqa: D102
         return slice_edges(problem.y, problem.sample.weights, self.slices)
@@ -82,6 +83,7 @@ class Smoothed(Recipe):
 
     directions: int
     kernel: str
+    needs_linear_design: ClassVar[bool] = True
 
     def solve(self, problem: Problem, tuning: None) -> Estimate:  # noqa: D102
         (z, _, w), width = problem.sample, problem.bandwidth(0.3 * problem.n ** (-1 / 3))

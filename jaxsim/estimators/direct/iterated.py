@@ -22,7 +22,7 @@ from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select
 from jaxsim.records import DirectFit
 from jaxsim.smoothing.pairwise import squared_distances
-from jaxsim.smoothing.planes import QUARTIC, fit_planes
+from jaxsim.smoothing.planes import QUARTIC, Planes, fit_planes
 from jaxsim.status import Status
 
 _SHRINK = math.exp(-1 / 6)
@@ -46,17 +46,12 @@ class _Window(NamedTuple):
     ratio: Float[Array, ""]  # ρ.
     radius: Float[Array, ""]  # h.
 
-    def average(self, problem: Problem) -> tuple[Array, Array]:
-        """The mean slope, and the share of the centres that are in it."""
-        metric = (
-            jnp.diag(jnp.ones_like(self.direction))
-            + jnp.outer(self.direction, self.direction) / self.ratio
-        )
+    def average(self, problem: Problem) -> tuple[Array, Planes]:
+        """The mean slope, and the planes that it is from."""
+        stretch = jnp.outer(self.direction, self.direction) / self.ratio
+        metric = jnp.diag(jnp.ones_like(self.direction)) + stretch
         planes = fit_planes(problem.sample, metric / self.radius, QUARTIC)
-        usable = planes.usable
-        return usable @ planes.slopes(
-            self.ratio * self.radius
-        ) / usable.sum(), usable.sum() / planes.weights.sum()
+        return planes.usable @ planes.slopes(self.ratio * self.radius) / planes.usable.sum(), planes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +69,8 @@ class Iterated(Recipe):
 
         def step(state: State) -> State:
             rounds, window, _ = state
-            slope, share = window.average(problem)
+            slope, planes = window.average(problem)
+            share = planes.usable.sum() / planes.weights.sum()
             is_last = (share >= 0.5) & (window.ratio * _SHRINK < least)
             after = _Window(
                 unit(slope), window.ratio * _SHRINK, window.radius * math.exp(0.5 / max(4, p))
@@ -95,7 +91,7 @@ class Iterated(Recipe):
             Status.TOO_FEW_ROWS: jnp.sum(problem.sample.weights > 0) < 2 * (slope.size + 1),
             Status.FLAT_SLOPE: is_flat(slope, rows),
         }
-        return Estimate(slope[None], faults, {})
+        return Estimate(slope[None], faults, {}, window.average(problem)[1].overfit())
 
 
 def _spacing(sample: Sample) -> Array:

@@ -8,8 +8,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.estimators.direct.recipe import Problem
+from jaxsim.linear.algebra import inverse_root
 
 _MOST_ROUNDS = 100
+_FULL_ROUNDS = 25  # Then steps are halved, in case they swing back and forth.
 _NARROWING = 0.8
 
 
@@ -40,6 +42,9 @@ def narrow(
         width = jnp.maximum(_NARROWING * width, final)
         new = update_fn(old, width)
         change = jnp.sum((new - old @ (old.T @ new)) ** 2)
+        halfway = old + new @ (new.T @ old)
+        halfway @= inverse_root(halfway.T @ halfway).T
+        new = jnp.where(rounds < _FULL_ROUNDS, new, halfway)
         return rounds + 1, new, width, change + (width > final)
 
     first = (jnp.int32(0), start.basis, start.width, jnp.ones_like(count))

@@ -44,6 +44,7 @@ class Krylov(Recipe):
     components: int | None
     whitens: ClassVar[bool] = False
     smooths: ClassVar[bool] = False
+    needs_linear_design: ClassVar[bool] = True
 
     def tune(self, problem: Problem) -> Array:
         """Choose k by the criterion of `sls`, along an index fitted without each row's fold."""
@@ -87,7 +88,8 @@ class Krylov(Recipe):
 def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p"]]:
     """The moments of (z, y), and the slopes for each k, by conjugate gradients."""
     mean, covariance = mean_and_covariance(sample.z, sample.weights, sample.y)
-    matrix, target = covariance[:-1, :-1], covariance[:-1, -1]
+    sd = jnp.sqrt(jnp.diag(covariance)[:-1] + jnp.finfo(mean.dtype).eps)  # A fold may lack a level.
+    matrix, target = covariance[:-1, :-1] / jnp.outer(sd, sd), covariance[:-1, -1] / sd
     least = jnp.finfo(target.dtype).eps ** 1.5 * lax.stop_gradient(target @ target)
 
     def step(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
@@ -102,4 +104,4 @@ def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p
         return (slopes, basis.at[k].set(new)), slopes
 
     first = (jnp.zeros_like(target), jnp.zeros((most, target.size), target.dtype))
-    return mean, covariance, lax.scan(step, first, jnp.arange(most))[1]
+    return mean, covariance, lax.scan(step, first, jnp.arange(most))[1] / sd

@@ -49,6 +49,7 @@ class Estimate(NamedTuple):
     directions: Float[Array, "k p"]
     faults: dict[Status, Any]
     fields: dict[str, Array]
+    overfit: Array | float = 1.0  # A factor on the influence rows.
 
 
 class Recipe(abc.ABC):
@@ -57,6 +58,7 @@ class Recipe(abc.ABC):
     whitens: ClassVar[bool] = True
     smooths: ClassVar[bool] = True  # If so, a link is cheap beside the fit, and comes with it.
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
+    needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
     max_rows: ClassVar[float] = float("inf")
     max_covariates: ClassVar[int] = MAX_COVARIATES
 

@@ -1,0 +1,53 @@
+"""Direct estimators after the fit: as starts, by name, and with their links."""
+
+import numpy as np
+import pytest
+from oracle import THETA, angle
+
+import jaxsim
+from jaxsim import Status
+
+FORMULA = "y ~ x1 + x2 + x3"
+
+
+@pytest.mark.xdist_group("direct")
+def test_a_direct_fit_has_a_link_and_can_be_a_start(xy):
+    (x, y), weights = xy, np.ones(400)
+    fit = jaxsim.mave(x, y, weights=weights)
+    criterion = jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y, weights=weights)
+    assert float(criterion) == pytest.approx(float(fit.criterion))
+    by_name, by_fit = (jaxsim.sls(x, y, weights=weights, start=start) for start in ("mave", fit))
+    assert by_name.status == Status.OK
+    np.testing.assert_array_equal(by_name.coef, by_fit.coef)
+    assert angle(by_name.coef, fit.coef) < 0.3
+
+
+@pytest.mark.xdist_group("sir")
+def test_the_front_door_reports_sir_with_its_link(frame, xy):
+    results = jaxsim.fit(FORMULA, frame, method="sir")
+    assert angle(results.coef, THETA) < 2
+    assert "Eigenvalues" in results.summary()
+    assert results.to_dict()["directions"] == [results.coef.to_dict()]
+    u = xy[0] @ THETA
+    assert np.sqrt(np.mean((results.predict() - u - np.sin(u)) ** 2)) < 0.2
+    effects = results.marginal_effects()
+    assert np.all(np.abs(effects.effect - THETA * np.mean(1 + np.cos(u))) < 3 * effects.std_error)
+    assert effects.std_error.between(0.01, 0.08).all()
+    refits = results.bootstrap(60)
+    np.testing.assert_allclose(refits.std_errors, results.std_errors, rtol=0.5)
+    with pytest.raises(ValueError, match="holds x still"):
+        results.bootstrap(kind="wild")
+
+
+@pytest.mark.xdist_group("sir")
+def test_the_front_door_names_a_method_that_suits(frame, xy):
+    with pytest.warns(jaxsim.FitWarning, match="'sls' and 'mave' see both"):
+        jaxsim.fit(FORMULA, frame.assign(y=(xy[0] @ THETA) ** 2), method="sir")
+    curved = frame.assign(x2=frame.x1**2 + 0.3 * frame.x2)
+    noise = np.random.default_rng(0).normal(size=400)
+    with pytest.warns(jaxsim.FitWarning, match="here they bend"):
+        jaxsim.fit(FORMULA, curved.assign(y=frame.x1 + 0.3 * noise), method="sir")
+    with pytest.warns(jaxsim.FitWarning, match="looks biased"):
+        jaxsim.fit(FORMULA, curved.assign(y=np.abs(frame.x1 + 1) + 0.05 * noise), method="sir")
+    with pytest.raises(ValueError, match="no model of the variance"):
+        jaxsim.fit(FORMULA, frame, method="sir", covariance="model")
