@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from jaxsim.studies.runner import simulate
     from jaxsim.studies.summary import Study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Bands",

@@ -59,13 +59,18 @@ def over_pairs(terms, w):
     return np.einsum("i,j,ij...", w, w, terms) / (w.sum() ** 2 - w @ w)
 
 
-def plug_in(z, y, w, order=4):
+def plug_in(z, y, w, instrumental=True, order=4):
     n, p = w.sum(), z.shape[1]
     power = 1 / (2 * order + p + 2)
     h = n**-power
     near, far = (dwade_pairs(z, y, width, order) for width in (h, 1.5 * h))
     q2 = over_pairs(np.sum(near**2, axis=2), w) * h ** (p + 2)
-    q3 = np.sum(over_pairs(far - near, w) ** 2) / ((1.5 * h) ** order - h**order) ** 2
+    change = over_pairs(far - near, w)
+    if instrumental:
+        change = (unit(dwade(z, y, w, 1.5 * h)) - unit(dwade(z, y, w, h))) * np.linalg.norm(
+            over_pairs(near, w)
+        )
+    q3 = np.sum(change**2) / ((1.5 * h) ** order - h**order) ** 2
     return np.clip((q2 * (p + 2) / (order * q3)) ** power * n ** (-2 * power), h / 3, 3 * h)
 
 

@@ -51,15 +51,18 @@ def test_equals_its_plain_loop(name):
     assert angle(fit(name, x, y, weights)[0].coef, expected) < 0.005
 
 
-def test_plain_mave_and_the_plug_in_bandwidth_equal_their_loops():
+def test_plain_mave_and_plain_dwade_equal_their_loops():
     x, y, weights = small(None)
     *data, back = loops.standardise(x, y, weights)
     assert (
         angle(fit("mave", x, y, weights, refine=False)[0].coef, back @ loops.plain_mave(*data))
         < 0.005
     )
-    chosen = float(fit("dwade", x, y, weights)[0].relative_bandwidth)
-    assert chosen == pytest.approx(loops.plug_in(*data), rel=1e-6)
+    plain, h = fit("dwade", x, y, weights, instrumental=False)[0], loops.plug_in(*data, False)
+    assert float(plain.relative_bandwidth) == pytest.approx(h, rel=1e-6)
+    assert (
+        angle(plain.coef, back @ loops.over_pairs(loops.dwade_pairs(*data[:2], h), data[2])) < 1e-4
+    )
 
 
 @pytest.mark.parametrize("order", [2, 4, 6])

@@ -48,6 +48,6 @@ def test_the_front_door_names_a_method_that_suits(frame, xy):
     with pytest.warns(jaxsim.FitWarning, match="here they bend"):
         jaxsim.fit(FORMULA, curved.assign(y=frame.x1 + 0.3 * noise), method="sir")
     with pytest.warns(jaxsim.FitWarning, match="looks biased"):
-        jaxsim.fit(FORMULA, curved.assign(y=np.abs(frame.x1 + 1) + 0.05 * noise), method="sir")
+        jaxsim.fit(FORMULA, curved.assign(y=np.abs(frame.x1 + 1) + 0.3 * noise), method="sir")
     with pytest.raises(ValueError, match="no model of the variance"):
         jaxsim.fit(FORMULA, frame, method="sir", covariance="model")

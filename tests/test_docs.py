@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
         ("README.md", "results"),
         ("docs/front-door.md", "results"),
         ("docs/core.md", "fit"),
+        ("docs/direct.md", "fit"),
         ("docs/inference.md", "fit"),
         ("docs/studies.md", "fits"),
     ],

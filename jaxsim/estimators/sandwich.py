@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import standard_deviation
 from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.scale import standard_chart
 from jaxsim.estimators.setup import Resumed, resume
@@ -66,33 +65,15 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influen
     allows for estimating g, which centres x on the index; M = Σ q_i·D_i'; and e_i is the
     residual with row i left out of both g and θ.
     """
-    resumed = resume(fit, x, y)
-    return _mean_equation(fit, resumed).influence(fit, resumed, errors)
-
-
-def least_squares_step(
-    fit: IndexFit, x: Array, y: Array, errors: Errors
-) -> tuple[Array, Array, Array]:
-    """A Gauss-Newton step and its influence rows, in the standard chart; and its length in sd."""
-    resumed = resume(fit, x, y)
-    equation = _mean_equation(fit, resumed)
-    turn, rows = (
-        equation.pulled @ equation.scores @ equation.root,
-        equation.influence(fit, resumed, errors).rows,
-    )
-    length = standard_deviation(resumed.sample.z @ turn, resumed.population)
-    return _standard_chart(fit, resumed)[1] @ turn, rows, length
-
-
-def _mean_equation(fit: IndexFit, resumed: Resumed) -> "Equation":
-    sample, _, model, direction = resumed
+    sample, _, model, direction = resumed = resume(fit, x, y)
     penalty = _PILOT_PENALTY * fit.solution.penalty
     (_, _, w), at, place, residual, leverage = line = linearise(fit, resumed, penalty)
     root, identified = free_root(at.curvature, fit, resumed)
     slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
     scores = (slopes + place.evaluate(at.link_shift)) @ root.T
     dispersion = line.dispersion(resumed, leverage + w * jnp.sum(scores**2, axis=1))
-    return Equation(scores, w, w * residual, leverage, dispersion, root, identified)
+    equation = Equation(scores, w, w * residual, leverage, dispersion, root, identified)
+    return equation.influence(fit, resumed, errors)
 
 
 class Equation(NamedTuple):

@@ -48,7 +48,7 @@ def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analy
         fit.flat_coef,
         uncertainty(found, errors, fit.spec.chart),
         linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
-        find_bias(fit, x, y, found.rows, errors) if is_checked else None,  # type: ignore[arg-type]
+        find_bias(fit, x, y, found, errors) if is_checked else None,  # type: ignore[arg-type]
     )
 
 

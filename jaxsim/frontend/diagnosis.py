@@ -90,9 +90,9 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         found[0] += f" The covariate is {names[np.abs(fit.coef * gaps).argmax()]!r}."
     if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
-            f"One step of least squares would turn the index by {analysis.bias.degrees:.1f}°, "
-            "more than chance explains. So this method looks biased on these data, as when "
-            "covariates are skewed or discrete, and its intervals may miss. Use 'sls'."
+            f"Least squares ends {analysis.bias.degrees:.1f}° from this index, more than chance "
+            "explains. So this method looks biased on these data, or one index is not enough, and "
+            "its intervals may miss. Use 'sls'."
         )
     elif not fit.status and analysis.bias is not None and analysis.bias.is_design_curved:
         found.append(

@@ -5,35 +5,47 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.arrays import full_precision
+from jaxsim import families
+from jaxsim.arrays import blank_absent, full_precision
 from jaxsim.clusters import outer_sum
 from jaxsim.estimators.direct.checks import chance_limit
 from jaxsim.estimators.direct.link import as_index_fit
-from jaxsim.estimators.sandwich import least_squares_step
+from jaxsim.estimators.profiled import fit_mean
+from jaxsim.estimators.sandwich import mean_influence
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.algebra import gram, inverse_root, solve
-from jaxsim.records import DirectFit, Errors
+from jaxsim.linear.moments import mean_and_covariance
+from jaxsim.records import DirectFit, Errors, Influence, Spec
 
 
 class Bias(NamedTuple):
     """Two signs of it, each judged at about 0.1%."""
 
-    degrees: Float[Array, ""]  # By which one Gauss-Newton step of least squares would turn it.
+    degrees: Float[Array, ""]  # Between its index and that of least squares.
     is_clear: Bool[Array, ""]  # Least squares asks nothing of x's law, so that should be noise.
     is_design_curved: Bool[Array, ""] | bool  # For a method that needs E[x | index] linear.
 
 
 @full_precision
-def find_bias(fit: DirectFit, x: Array, y: Array, rows: Array, errors: Errors) -> Bias:
-    """Judge that step by the difference of the fit's influence `rows` from its own (Hausman)."""
-    linked = as_index_fit(fit, x, y)
-    step, own, length = least_squares_step(linked, x, y, errors)
-    sd = fit.solution.scaling.sd
-    # The two may agree to first order, and a step would still not be exactly 0.
-    total = outer_sum(rows - own, errors.cluster) + 0.25 * outer_sum(own, errors.cluster)
-    is_clear = _is_beyond_chance(step * sd, total * sd * sd[:, None])
-    is_curved = fit.spec.recipe.needs_linear_design and _is_curved(resume(linked, x, y), errors)
-    return Bias(jnp.degrees(jnp.arctan(length)), is_clear & (length > 0.01), is_curved)
+def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Errors) -> Bias:
+    """Hausman's test against `sls`, from the difference of the two fits' influence rows."""
+    inputs = fit.solution.inputs._replace(relative_bandwidth=None, family=families.gaussian)
+    rival = fit_mean(x, y, inputs, None, None, Spec(method="sls", chart="standard"))
+    coef, rows, _ = mean_influence(rival, x, y, errors)
+    resumed, sd = resume(as_index_fit(fit, x, y), x, y), fit.solution.scaling.sd
+    indices = blank_absent(x - fit.solution.scaling.centre, resumed.population) @ jnp.stack(
+        [found.coef, coef], 1
+    )
+    cosine = mean_and_covariance(indices, resumed.population)[1][0, 1]  # Each has sd 1.
+    gap, rows = (jnp.sign(cosine) * a * sd for a in (coef, rows))
+    gap -= found.coef * sd
+    # The two may agree to first order, and still not be equal.
+    total = outer_sum(found.rows * sd - rows, errors.cluster) + outer_sum(rows, errors.cluster) / 2
+    degrees = jnp.degrees(jnp.arccos(jnp.minimum(jnp.abs(cosine), 1)))
+    is_clear = (rival.status == 0) & (degrees > 0.5) & _is_beyond_chance(gap, total)
+    return Bias(
+        degrees, is_clear, fit.spec.recipe.needs_linear_design and _is_curved(resumed, errors)
+    )
 
 
 def _is_curved(resumed: Resumed, errors: Errors) -> Array:
@@ -52,7 +64,7 @@ def _is_curved(resumed: Resumed, errors: Errors) -> Array:
 
 
 def _is_beyond_chance(vector: Array, covariance: Array) -> Array:
-    """For a covariance of rank p - 1."""
-    ridge = jnp.finfo(vector.dtype).eps ** 0.5 * jnp.trace(covariance)
+    """For a covariance of rank p - 1; the ridge allows for a chart that is not flat."""
+    ridge = 1e-3 * jnp.trace(covariance) / vector.size
     covariance += ridge * jnp.eye(vector.size, dtype=vector.dtype)
     return (vector.size > 1) & (vector @ solve(covariance, vector) > chance_limit(vector.size - 1))

@@ -36,7 +36,7 @@ def horowitz_hardle(
     y: ArrayLike,
     *,
     z: ArrayLike | None = None,
-    order: int | None = None,
+    order: int = 4,
     instrumental: bool = True,
     relative_bandwidth: ArrayLike | None = None,
     **options: Any,
@@ -82,7 +82,7 @@ class Cells(PairedRecipe):
         within = continuous - _means(continuous, w, cell)[1][cell]
         root = inverse_root(gram(within, w) / w.sum() + jnp.diag(is_discrete))
         layout = _Layout(is_discrete, cell, root.T * ~is_discrete, problem.n)
-        plug_in = plug_in_bandwidth(self._kernel(problem, layout), y, w)
+        plug_in = plug_in_bandwidth(self._kernel(problem, layout), y, w, self.instrumental)
         return layout._replace(bandwidth=problem.bandwidth(plug_in))
 
     def tune_for_errors(self, problem: Problem, layout: _Layout) -> _Layout:  # noqa: D102
@@ -110,7 +110,7 @@ class Cells(PairedRecipe):
     def _kernel(self, problem: Problem, layout: _Layout) -> Radial:
         kernel = self.kernel_on(_standardised(problem) @ layout.whitener, layout.bandwidth)
         dimension = jnp.sum(~layout.is_discrete, dtype=problem.x.dtype)
-        return kernel._replace(dimension=dimension, cell=layout.cell, order=self.order or 4)
+        return kernel._replace(dimension=dimension, cell=layout.cell)
 
 
 def _standardised(problem: Problem) -> Array:

@@ -17,7 +17,7 @@ from jaxsim.estimators.direct.recipe import (
     Problem,
     Recipe,
 )
-from jaxsim.linear.algebra import solve
+from jaxsim.linear.algebra import solve, unit
 from jaxsim.linear.subsample import subsample
 from jaxsim.records import DirectFit
 from jaxsim.smoothing.radial import Radial
@@ -33,7 +33,7 @@ def dwade(
     x: ArrayLike,
     y: ArrayLike,
     *,
-    order: int | None = None,
+    order: int = 4,
     instrumental: bool = True,
     relative_bandwidth: ArrayLike | None = None,
     **options: Any,
@@ -44,8 +44,7 @@ def dwade(
 
     Args:
         x, y, **options: As for `sir`.
-        order: Of the kernel; even. By default the least that makes the bias negligible for this
-            many covariates, up to 12.
+        order: Of the kernel; even. Theory asks for about p/2 + 2, but over 4 adds only noise.
         instrumental: Use ∇f̂ as instruments in a regression of y on x, which is exact for a
             straight link. If False, return the average itself.
         relative_bandwidth: For whitened x. By default Powell and Stoker's (1996) plug-in rule.
@@ -59,22 +58,21 @@ def dwade(
 class PairedRecipe(Recipe):
     """An average derivative from a kernel estimate of the covariates' density."""
 
-    order: int | None
+    order: int
     instrumental: bool
     max_rows: ClassVar[float] = MAX_PAIRED_ROWS
     max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
 
     @classmethod
-    def of(cls, order: int | None, instrumental: bool, *more: Any) -> "PairedRecipe":
+    def of(cls, order: int, instrumental: bool, *more: Any) -> "PairedRecipe":
         """Check the options."""
-        check_choice("order", order, (None, *ORDERS))
+        check_choice("order", order, ORDERS)
         check_choice("instrumental", instrumental, (True, False))
-        return cls(order and int(order), bool(instrumental), *more)
+        return cls(int(order), bool(instrumental), *more)
 
     def kernel_on(self, z: Array, bandwidth: Array) -> Radial:
-        """The kernel. The default order is (p + 4)//2, rounded up to be even."""
-        p = z.shape[1]
-        return Radial(z, bandwidth, self.order or min(2 * ((p + 6) // 4), ORDERS[-1]), p)
+        """The kernel on these points."""
+        return Radial(z, bandwidth, self.order, z.shape[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +81,9 @@ class DensityWeighted(PairedRecipe):
 
     def tune(self, problem: Problem) -> tuple[Array, None]:  # noqa: D102
         z, y, w = problem.sample
-        return problem.bandwidth(plug_in_bandwidth(self.kernel_on(z, problem.n), y, w)), None
+        return problem.bandwidth(
+            plug_in_bandwidth(self.kernel_on(z, problem.n), y, w, self.instrumental)
+        ), None
 
     def tune_for_errors(self, problem: Problem, tuning: Any) -> tuple[Array, Array]:  # noqa: D102
         z, y, w = problem.sample
@@ -106,8 +106,7 @@ def average_slope(
     slope, rows, pulled = _average(kernel, y, w)
     average = slope
     if instrumental:
-        matrix, is_idle = pulled.T @ kernel.z, jnp.all(kernel.z == 0, axis=0)
-        slope = solve(matrix + jnp.diag(is_idle * jnp.trace(matrix)), slope)
+        slope = _regress(pulled, kernel.z, average)
         rows = (
             pulled * (y - w @ y / w.sum() - kernel.z @ slope)[:, None]
         )  # Near enough for a check.
@@ -132,6 +131,11 @@ def _average(kernel: Radial, y: Array, w: Array) -> tuple[Array, Array, Array]:
     return slope, 2 * (parts - jnp.outer(w / w.sum(), slope)), pulled
 
 
+def _regress(instruments: Array, z: Array, average: Array) -> Float[Array, " p"]:
+    matrix, is_idle = instruments.T @ z, jnp.all(z == 0, axis=0)
+    return solve(matrix + jnp.diag(is_idle * jnp.trace(matrix)), average)
+
+
 def _squares(kernel: Radial, y: Array, w: Array) -> Float[Array, " n"]:
     """Σ_j w_j·‖∇K_ij‖²·(y_i - y_j)²."""
     columns = jnp.column_stack([w, w * y, w * y**2])
@@ -139,8 +143,11 @@ def _squares(kernel: Radial, y: Array, w: Array) -> Float[Array, " n"]:
     return y**2 * sums[:, 0] - 2 * y * sums[:, 1] + sums[:, 2]
 
 
-def plug_in_bandwidth(kernel: Radial, y: Array, w: Array) -> Array:
-    """Geenens and Delecroix (2005), eq. (27) and (28), with the constants from a subsample."""
+def plug_in_bandwidth(kernel: Radial, y: Array, w: Array, instrumental: bool) -> Array:
+    """Geenens and Delecroix (2005), eq. (27) and (28), with the constants from a subsample.
+
+    Smoothing mostly shortens δ, which the instruments undo. With them, only a turn counts as bias.
+    """
     order, p, count = kernel.order, kernel.dimension, w.sum()
     rows, taken = subsample(y.size, _PILOT_ROWS, w)
     y, w, cell = y[rows], w[rows] * taken, None if kernel.cell is None else kernel.cell[rows]
@@ -149,15 +156,19 @@ def plug_in_bandwidth(kernel: Radial, y: Array, w: Array) -> Array:
     pilot = kernel._replace(z=kernel.z[rows], bandwidth=first, cell=cell)
 
     # Both constants lack the same factor: first^(-2p), and the kernel's own.
-    def slope(factor: Array) -> Array:
+    def slope(factor: Array) -> tuple[Array, Array]:
         wider = pilot._replace(bandwidth=factor * first)
-        return _average(wider, y, w)[0] / (factor ** (p + 2) * first**2)
+        average, _, pulled = _average(wider, y, w)
+        return average / (factor ** (p + 2) * first**2), unit(_regress(pulled, pilot.z, average))
 
-    near, far = lax.map(slope, jnp.array([1, _WIDER], y.dtype))
+    averages, directions = lax.map(slope, jnp.array([1, _WIDER], y.dtype))
+    near, far = directions * jnp.linalg.norm(averages[0]) if instrumental else averages
     bias = jnp.sum((far - near) ** 2) / ((_WIDER**order - 1) * first**order) ** 2
     noise = first**p * _shares(pilot, w) @ _squares(pilot, y, w)
     best = (noise * (p + 2) / (order * bias)) ** power * first**2
-    return jnp.clip(jnp.nan_to_num(best, nan=jnp.inf), first / 3, 3 * first)
+    best = jnp.clip(jnp.nan_to_num(best, nan=jnp.inf), first / 3, 3 * first)
+    # Among many covariates the pilot's windows are empty, and its noise passes for a turn.
+    return jnp.maximum(best, instrumental * first**2 * p / 7)
 
 
 def _shares(kernel: Radial, w: Array) -> Array:
