@@ -22,6 +22,13 @@ if TYPE_CHECKING:
     from jaxsim.estimators.direct.rank_correlation import max_rank_correlation, monotone_rank
     from jaxsim.estimators.direct.unweighted import uade
     from jaxsim.estimators.m_estimators import efficient_sls, klein_spady, m_estimate, sls
+    from jaxsim.estimators.partial_criterion import plsim_criterion
+    from jaxsim.estimators.partially_linear import (
+        extended_plsim,
+        plsim,
+        select_structure,
+        select_variables,
+    )
     from jaxsim.estimators.sml import sml
     from jaxsim.frontend.errors import DataError, FitWarning
     from jaxsim.frontend.fitting import fit
@@ -33,7 +40,7 @@ if TYPE_CHECKING:
     from jaxsim.inference.prediction import conditional_density, conditional_quantiles, predict
     from jaxsim.inference.resampling import Bootstrap, bootstrap
     from jaxsim.inference.wald import wald_test
-    from jaxsim.records import Bands, DirectFit, Effects, IndexFit, Smoothed, Test
+    from jaxsim.records import Bands, DirectFit, Effects, IndexFit, PartialFit, Smoothed, Test
     from jaxsim.smoothing.local import smooth
     from jaxsim.status import Status
     from jaxsim.studies.batches import batch
@@ -53,6 +60,7 @@ __all__ = [
     "FitWarning",
     "GroupResults",
     "IndexFit",
+    "PartialFit",
     "Results",
     "Smoothed",
     "Status",
@@ -66,6 +74,7 @@ __all__ = [
     "covariance",
     "dwade",
     "efficient_sls",
+    "extended_plsim",
     "families",
     "fit",
     "horowitz_hardle",
@@ -85,7 +94,11 @@ __all__ = [
     "opg",
     "phd",
     "pls",
+    "plsim",
+    "plsim_criterion",
     "predict",
+    "select_structure",
+    "select_variables",
     "simulate",
     "sir",
     "sls",
@@ -107,6 +120,7 @@ _HOMES = {
     "FitWarning": "frontend.errors",
     "GroupResults": "frontend.groups",
     "IndexFit": "records",
+    "PartialFit": "records",
     "Results": "frontend.results",
     "Smoothed": "records",
     "Status": "status",
@@ -119,6 +133,7 @@ _HOMES = {
     "covariance": "inference.covariance",
     "dwade": "estimators.direct.density_weighted",
     "efficient_sls": "estimators.m_estimators",
+    "extended_plsim": "estimators.partially_linear",
     "fit": "frontend.fitting",
     "horowitz_hardle": "estimators.direct.cells",
     "huh_park": "estimators.direct.local_likelihood",
@@ -136,7 +151,11 @@ _HOMES = {
     "opg": "estimators.direct.gradients",
     "phd": "estimators.direct.hessian",
     "pls": "estimators.direct.partial_least_squares",
+    "plsim": "estimators.partially_linear",
+    "plsim_criterion": "estimators.partial_criterion",
     "predict": "inference.prediction",
+    "select_structure": "estimators.partially_linear",
+    "select_variables": "estimators.partially_linear",
     "simulate": "studies.runner",
     "sir": "estimators.direct.inverse_regression",
     "sls": "estimators.m_estimators",

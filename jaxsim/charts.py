@@ -37,3 +37,24 @@ def normalize(
     x @ coef has (weighted) standard deviation 1, with divisor n.
     """
     return jnp.asarray(coef) / size(coef, chart, x, weights)
+
+
+def delete_one(coef: ArrayLike, linear_coef: ArrayLike) -> Array:
+    """Lian and Liang's 2p - 2 free parameters: α and β without their first entries.
+
+    α is first scaled to norm 1 with α₁ > 0. The chart breaks down where α₁ is near 0.
+    """
+    coef = jnp.asarray(coef)
+    coef /= jnp.copysign(jnp.linalg.norm(coef), coef[0])
+    return jnp.concatenate([coef[1:], jnp.asarray(linear_coef)[1:]])
+
+
+@full_precision
+def restore_one(free: ArrayLike) -> tuple[Array, Array]:
+    """α and β from `delete_one`'s parameters, with ‖α‖ = 1 and α'β = 0; differentiable.
+
+    β₁ = -Σ α_j·β_j/α₁ over j ≥ 2. The paper prints it without the minus sign.
+    """
+    coef, linear_coef = jnp.asarray(free).reshape(2, -1)
+    first = jnp.sqrt(1 - coef @ coef)
+    return jnp.append(first, coef), jnp.append(-(coef @ linear_coef) / first, linear_coef)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
@@ -36,6 +38,9 @@ class Spec:
     index_fn: Callable[[Any, Array], Array] | None = None
     variance_fn: Callable[[Array], Array] | None = None
     recipe: Any = None  # A direct estimator, with its own options.
+    parts: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # The columns of α, and of β.
+    penalty: Any = None  # Its name, if the support is to be chosen.
+    bic_weight: float = 2.0
 
 
 class Inputs(NamedTuple):
@@ -46,6 +51,7 @@ class Inputs(NamedTuple):
     trim: Bool[Array, " n"] | Float[Array, ""] | None
     relative_bandwidth: Float[Array, ""] | None
     family: Family
+    support: Bool[Array, "2 p"] | None = None
 
 
 class Scaling(NamedTuple):
@@ -104,10 +110,22 @@ class _Fit:
         """`coef` as one vector, in the order that covariances use."""
         return ravel_pytree(self.coef)[0]
 
+    @property
+    def linear_size(self) -> int:
+        """How many entries, at the end of `flat_coef`, are a linear part's."""
+        return 0 if self.spec.parts is None else len(self.spec.parts[1])
+
+    @property
+    def full_coef(self) -> Any:
+        """`coef`, with 0 for any column of x that is only in a linear part."""
+        if self.spec.parts is None:
+            return self.coef
+        return self.coef @ np.eye(self.shape[1], dtype=self.coef.dtype)[list(self.spec.parts[0])]
+
     def centred_index(self, x: Any) -> Float[Array, " m"]:
         """The index of rows x; a linear one from the centre, so that no offset costs it digits."""
         if self.spec.index_fn is None:
-            return (x - self.solution.scaling.centre) @ self.coef
+            return (x - self.solution.scaling.centre) @ self.full_coef
         return self.spec.index_fn(self.coef, x).reshape(len(x))
 
 
@@ -130,6 +148,62 @@ class IndexFit(_Fit):
     steps: Int[Array, ""]
     trim: Bool[Array, " n"] | None = dataclasses.field(repr=False)
     solution: Solution = dataclasses.field(repr=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Path:
+    """Penalised fits; entry [i, j] has λ1 = lambdas[i] on α and λ2 = lambdas[j] on β.
+
+    Coefficients are for every column, with α of norm 1. `bic` is predicted for a refit.
+    """
+
+    lambdas: Float[Array, " g"]
+    coef: Float[Array, "g g p"]
+    linear_coef: Float[Array, "g g p"]
+    bic: Float[Array, "g g"]
+
+    @property
+    def best(self) -> Int[Array, " 2"]:
+        """The entry with the least BIC; of equals, the first."""
+        bic = jnp.asarray(self.bic)
+        number = bic.reshape(*bic.shape[:-2], -1).argmin(-1)
+        return jnp.stack(jnp.divmod(number, bic.shape[-1]), axis=-1)
+
+
+GROUPS = ("irrelevant", "index", "linear", "both")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PartialFit(IndexFit):
+    """A partially linear fit: an `IndexFit` whose `coef` is α, and these.
+
+    Attributes:
+        linear_coef: β, on the scale of the response, or of its family's link.
+        support: Which columns, x's followed by any z's, are in the index and in the linear part.
+        path: If the support was chosen, the penalised fits.
+    """
+
+    linear_coef: Float[Array, " q"]
+    support: Bool[Array, "2 p"]
+    path: Path | None = dataclasses.field(repr=False)
+
+    @property
+    def groups(self) -> Int[Array, " p"]:
+        """For each column: 0 if irrelevant, 1 if in the index only, 2 if linear only, 3 if both."""
+        return self.support[..., 0, :] + 2 * self.support[..., 1, :]
+
+    @property
+    def flat_coef(self) -> Float[Array, " k"]:
+        """α followed by β, in the order that covariances use."""
+        return jnp.concatenate([self.coef, self.linear_coef], axis=-1)
+
+    @property
+    def entries(self) -> np.ndarray:
+        """Where each entry of `flat_coef` is in the flattened `support`."""
+        assert self.spec.parts is not None
+        return np.array([*self.spec.parts[0], *(self.shape[1] + k for k in self.spec.parts[1])])
 
 
 class DirectSolution(NamedTuple):
@@ -194,6 +268,10 @@ class Influence(NamedTuple):
     coef: Float[Array, " p"]
     rows: Float[Array, "n p"]  # θ̂ - θ ≈ their sum.
     identified: Bool[Array, " p"]
+    linear_size: int = 0  # How many, at the end, no chart rescales.
+    turns: Float[Array, "n d"] | None = (
+        None  # The same rows for a partially linear fit's direction.
+    )
 
 
 @jax.tree_util.register_dataclass

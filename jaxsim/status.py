@@ -18,6 +18,7 @@ class Status(enum.IntEnum):
     FLAT_SLOPE = 6
     NO_GAP = 7
     NOT_MONOTONE = 8
+    LINEAR_LINK = 9
     NONFINITE = 20
     BAD_WEIGHTS = 21
     TOO_FEW_ROWS = 22
@@ -29,6 +30,7 @@ class Status(enum.IntEnum):
     BAD_CLUSTER = 28
     DISCRETE = 29
     BAD_CELLS = 30
+    BAD_CHART = 31
 
     @property
     def has_estimate(self) -> bool:
@@ -91,6 +93,10 @@ _MESSAGES = {
         "The response clearly falls along part of the index, but a rank estimator needs a link "
         "that only rises. Use 'sls' or 'mave'."
     ),
+    Status.LINEAR_LINK: (
+        "The link looks linear, so the index has no meaning, nor has the split between it and the "
+        "linear part. Only their sum does: predictions and effects hold. Fit a linear model."
+    ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "
         "Drop those rows or give them weight 0."
@@ -110,14 +116,19 @@ _MESSAGES = {
     ),
     Status.BAD_OPTION: (
         "`start` must give a finite index that is not constant, `relative_bandwidth` must be "
-        "positive and finite, `trim` must be under 0.5 or leave enough rows, and `variance_fn` "
-        "must be finite and not negative."
+        "positive and finite, `trim` must be under 0.5 or leave enough rows, `variance_fn` must "
+        "be finite and not negative, and `support` must put a column in the index, and none or "
+        "several in both parts."
     ),
     Status.BAD_RESPONSE: "A response is outside its family's range. Choose another family.",
     Status.BAD_CLUSTER: "There must be two clusters or more, and no label may be missing.",
     Status.DISCRETE: (
         "This method takes a derivative in every covariate, but one has too few values for that. "
         "Use 'sls', or 'horowitz_hardle', which take discrete covariates."
+    ),
+    Status.BAD_CHART: (
+        "The chart divides by the first coefficient, but that covariate is not in the index. "
+        "Use another chart."
     ),
     Status.BAD_CELLS: (
         "Horowitz-Härdle needs a continuous covariate, and cells of 30 rows or more that differ in "

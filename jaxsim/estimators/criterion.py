@@ -63,16 +63,22 @@ def m_criterion(
 
     It is NaN if a response is outside the family's range.
     """
+    family = known_family(family)
+    check_smoother(kernel, degree)
+    coef, x, rows = criterion_arguments(coef, x, y, weights, cluster, trim)
+    smoother = Smoother(kernel, int(degree), family)
+    return _criterion(coef, as_positive("bandwidth", bandwidth), x, rows, smoother)
+
+
+def known_family(family: Family | str) -> Family:
+    """Refuse a family whose parameter is still to be estimated."""
     family = families.as_family(family)
     if family.params_fn is not None:
         raise ValueError(
             f"The {family.name} criterion needs its parameter: pass a fit's `.family`, "
             "or one such as jaxsim.families.negative_binomial(4)."
         )
-    check_smoother(kernel, degree)
-    coef, x, rows = criterion_arguments(coef, x, y, weights, cluster, trim)
-    smoother = Smoother(kernel, int(degree), family)
-    return _criterion(coef, as_positive("bandwidth", bandwidth), x, rows, smoother)
+    return family
 
 
 class Rows(NamedTuple):
@@ -83,6 +89,7 @@ class Rows(NamedTuple):
     cluster: Array | None
     trim: Array | None
     share: Array | None = None  # In the loss that is minimised, so that wild rows do not steer.
+    offset: Array | None = None  # A linear part.
 
     def means(self, losses: Array, order: Any = slice(None)) -> tuple[Array, Array]:
         """The mean loss that is minimised, and the criterion; `losses` are of the rows `order`."""

@@ -18,7 +18,7 @@ from jaxsim.records import Inputs, Spec
 from jaxsim.search.model import Model
 from jaxsim.search.stationary import Optimum
 from jaxsim.smoothing.local import smooth
-from jaxsim.smoothing.spline import link_sums, locate, solve_link
+from jaxsim.smoothing.spline import link_sums, solve_link
 
 _LEAST_VARIANCE = 0.01  # Of the mean variance: no row may count as more than 100.
 
@@ -64,8 +64,12 @@ def _after_pilot(
     (_, y, w), scaling, link = sample, setup.prepared.scaling, pilot.link
     index, factor = model.indexer.values(setup.sample, pilot.direction), jnp.ones_like(y)
     if link is None:
-        link = solve_link(model.basis, link_sums(model.basis, index, y, w), pilot.penalty).coef
-    f = locate(model.basis, index).evaluate(link)
+        link = solve_link(
+            model.basis,
+            link_sums(model.basis, index, model.net(sample, pilot.direction).y, w),
+            pilot.penalty,
+        ).coef
+    f = model.spline(setup.sample, pilot.direction, link)
     if family.params_fn is not None:
         params = family.params_fn(y, model.mean(f), w)
         family = dataclasses.replace(family, params=params, params_fn=None)

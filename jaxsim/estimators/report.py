@@ -13,6 +13,7 @@ from jaxsim.linear.overlap import SPLIT
 from jaxsim.records import IndexFit, Inputs, Solution, Spec
 from jaxsim.search.finish import Found
 from jaxsim.search.index import GeneralIndex
+from jaxsim.search.partial import PartialIndex
 from jaxsim.status import Status, first_fault
 
 
@@ -25,21 +26,29 @@ class Smoothing(NamedTuple):
 
 
 def report(
-    setup: Setup, adjusted: Adjusted, found: Found, smoothing: Smoothing, inputs: Inputs, spec: Spec
+    setup: Setup,
+    adjusted: Adjusted,
+    found: Found,
+    smoothing: Smoothing,
+    inputs: Inputs,
+    spec: Spec,
+    doubts: dict[Status, Array] | None = None,
 ) -> IndexFit:
-    """Choose the sign, the scale and the status."""
+    """Choose the sign, the scale and the status; `doubts` are further statuses."""
     (direction, link, penalty, unexplained, variance, decay), index = (
         found.optimum,
         setup.model.indexer,
     )
     scaling, _, lattice, _, _, share, _ = setup.prepared
+    head, doubts = index.head(direction), doubts or {}
     faults = {
         Status.BAD_OPTION: ~adjusted.usable,
         Status.NONFINITE: ~jnp.isfinite(unexplained + direction.sum()),
         Status.SEPARATION: link is not None and _is_separated(setup, direction, link),
+        **{code: holds for code, holds in doubts.items() if code != Status.NO_SIGNAL},
         Status.NOT_CONVERGED: ~found.converged,
-        Status.NO_SIGNAL: found.no_signal,
-        Status.NO_OVERLAP: lattice is not None and lattice.separation(direction).max() > SPLIT,
+        Status.NO_SIGNAL: doubts.get(Status.NO_SIGNAL, found.no_signal),
+        Status.NO_OVERLAP: lattice is not None and lattice.separation(head).max() > SPLIT,
         Status.STARTS_DISAGREE: found.disagree,
     }
     status = jnp.where(setup.status > 0, setup.status, first_fault(faults))
@@ -48,9 +57,20 @@ def report(
     if isinstance(index, GeneralIndex):
         coef, size = index.params(direction * void), 1 / index.moments(setup.sample, direction)[1]
     else:
-        coef = scaling.whitener @ direction
-        size = signed_size(direction, setup.prepared, spec.chart)  # type: ignore[arg-type]
-        coef, direction = void * coef / size, void * jnp.sign(size) * direction
+        coef, prepared = scaling.whitener @ head, setup.prepared
+        if isinstance(index, PartialIndex):
+            coef = index.coefficients(direction)[0]
+            line = setup.sample.z @ (index.columns @ (index.coefficients(direction)[1] * index.sd))
+            net = prepared.sample.y - (line if link is None else 0)
+            prepared = prepared._replace(tame=prepared.tame._replace(y=net))
+        size = signed_size(head, prepared, spec.chart)  # type: ignore[arg-type]
+        if spec.chart == "first" and spec.parts is not None:
+            size = coef[spec.parts[0][0]]
+            status = jnp.where((size == 0) & (status < Status.NONFINITE), Status.BAD_CHART, status)
+            void = jnp.where(size == 0, jnp.nan, void)
+        coef = void * coef / size
+        coef = jnp.where(coef == 0, 0, coef) if spec.parts else coef  # No negative zeros.
+        direction = void * direction.at[: head.size].multiply(jnp.sign(size))
         link = None if link is None else jnp.where(size < 0, link[::-1], link)
     bandwidth, criterion, response_bandwidth = jax.tree.map(lambda a: void * a, smoothing)
     return IndexFit(

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -10,8 +11,9 @@ from jaxsim.clusters import cluster_sums
 from jaxsim.estimators.scale import standard_chart
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.scaling import Sample
-from jaxsim.records import Errors, IndexFit, Influence
+from jaxsim.records import Errors, IndexFit, Influence, PartialFit
 from jaxsim.search.index import GeneralIndex
+from jaxsim.search.partial import PartialIndex
 from jaxsim.search.profile import Curvature, Profile, profile
 from jaxsim.smoothing.spline import Place, locate, solve_link
 
@@ -51,11 +53,12 @@ def linearise(fit: IndexFit, resumed: Resumed, penalty: Array) -> Linearised:
     working, _, model, direction = resumed
     place = locate(model.basis, model.indexer.values(working, direction))
     if fit.solution.link is not None:
-        working = model.working(working, place.evaluate(fit.solution.link), 0)[0]
+        working = model.working(working, model.spline(working, direction, fit.solution.link), 0)[0]
     link_fn = partial(solve_link, model.basis, penalty=penalty)
     at = profile(resumed.sample, working, model, direction, link_fn)
     leverage = working.weights * place.quadratic(at.link.root.T @ at.link.root)
-    return Linearised(working, at, place, working.y - place.evaluate(at.link.coef), leverage)
+    residual = model.net(working, direction).y - place.evaluate(at.link.coef)
+    return Linearised(working, at, place, residual, leverage)
 
 
 def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influence:
@@ -70,6 +73,8 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influen
     (_, _, w), at, place, residual, leverage = line = linearise(fit, resumed, penalty)
     root, identified = free_root(at.curvature, fit, resumed)
     slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
+    if isinstance(fit, PartialFit):
+        slopes = jnp.hstack([slopes, sample.z])
     scores = (slopes + place.evaluate(at.link_shift)) @ root.T
     dispersion = line.dispersion(resumed, leverage + w * jnp.sum(scores**2, axis=1))
     equation = Equation(scores, w, w * residual, leverage, dispersion, root, identified)
@@ -105,6 +110,10 @@ class Equation(NamedTuple):
             rows += self.scores * shrunk[:, None]
         coef, jacobian = _standard_chart(fit, resumed)
         mapping = self.root @ jacobian.T
+        if isinstance(fit, PartialFit):
+            return Influence(
+                coef, rows @ mapping, self.identified, fit.linear_size, rows @ self.root
+            )
         if not fit.spec.refine:
             # The criterion's minimiser scatters about this root, which adds to its variance.
             distance = jnp.sum((self.pulled @ self.scores) ** 2) / jnp.sum(sums**2)
@@ -117,7 +126,11 @@ def free_root(curvature: Curvature, fit: IndexFit, resumed: Resumed) -> tuple[Ar
     sample, _, model, direction = resumed
     if not isinstance(model.indexer, GeneralIndex):
         root = curvature.root()
-        return root - jnp.outer(root @ direction, direction), jnp.ones(direction.size, bool)
+        identified = jnp.ones(direction.size, bool)
+        if isinstance(fit, PartialFit):  # A column alone in the index is fixed by the chart.
+            is_free = fit.support.at[0].set(fit.support[0] & (fit.support[0].sum() > 1))
+            identified = is_free.ravel()[fit.entries]
+        return root - root @ curvature.across, identified
     tiny = jnp.finfo(direction.dtype).eps ** 0.6
     values, vectors = jnp.linalg.eigh(curvature.matrix)
     values += fit.solution.ridge
@@ -139,4 +152,17 @@ def _standard_chart(fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:
     (z, _, _), w, model, direction = resumed
     if isinstance(model.indexer, GeneralIndex):
         return fit.flat_coef, jnp.diag(model.indexer.pace)
+    if isinstance(fit, PartialFit) and isinstance(index := model.indexer, PartialIndex):
+        gain = fit.solution.scaling.y_scale if model.likelihood is None else model.likelihood.gain
+        coef, jacobian = standard_chart(
+            z, w, index.readers[0] / index.sd[:, None], index.head(direction)
+        )
+
+        def linear_coef(direction: Array) -> Array:
+            return gain * index.coefficients(direction)[1]
+
+        jacobian = jnp.vstack(
+            [jnp.hstack([jacobian, 0 * jacobian]), jax.jacfwd(linear_coef)(direction)]
+        )
+        return jnp.append(coef, linear_coef(direction))[fit.entries], jacobian[fit.entries]
     return standard_chart(z, w, fit.solution.scaling.whitener, direction)

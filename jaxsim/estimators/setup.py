@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Int
 
@@ -13,9 +14,10 @@ from jaxsim.linear.algebra import unit
 from jaxsim.linear.likelihood import Likelihood
 from jaxsim.linear.scaling import Prepared, Sample, prepare, prepare_response, rescale
 from jaxsim.loops import search
-from jaxsim.records import IndexFit, Inputs, Scaling, Spec
+from jaxsim.records import IndexFit, Inputs, PartialFit, Scaling, Spec
 from jaxsim.search.index import GeneralIndex, Index, LinearIndex
 from jaxsim.search.model import LINK_SPLINES, Model
+from jaxsim.search.partial import PartialIndex
 from jaxsim.search.starts import Finalists, shortlist
 from jaxsim.smoothing.spline import make_basis
 from jaxsim.status import Status, first_fault
@@ -42,7 +44,7 @@ class Setup(NamedTuple):
 
 def set_up(x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec) -> Setup:
     """Choose units, and say whether the data and the traced options are usable."""
-    weights, cluster, trim, relative, family = inputs
+    weights, cluster, trim, relative, family, support = inputs
     start, index = lax.stop_gradient(start), LinearIndex()
     if spec.index_fn is None:
         prepared = prepare(x, y, weights, spec.recipe is None or spec.recipe.whitens)
@@ -51,9 +53,14 @@ def set_up(x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec) -> Setup:
             whitener = lax.stop_gradient(prepared.scaling.whitener)
             start = unit(lax.linalg.triangular_solve(whitener, start, left_side=True))
             usable = jnp.isfinite(start).all()
+        if spec.parts is not None:
+            if support is None:
+                support = jnp.asarray([np.isin(np.arange(x.shape[1]), part) for part in spec.parts])
+            index = PartialIndex.of(prepared.scaling, support)
+            usable &= support[0].any() & (support.all(0).sum() != 1)
     else:
         prepared = prepare_response(x, y, weights, sum(a.size for a in jax.tree.leaves(start)))
-        index = GeneralIndex.about(spec.index_fn, start, prepared.sample)  # type: ignore[assignment]
+        index = GeneralIndex.about(spec.index_fn, start, prepared.sample)
         start = jnp.zeros_like(index.pace)  # type: ignore[attr-defined]
         furthest = jnp.abs(index.values(prepared.sample, start)).max()
         # The index will change, and the link is flat beyond its knots.
@@ -92,8 +99,10 @@ def resume(fit: IndexFit, x: Array, y: Array) -> Resumed:
     sample, index = rescale(scaling, x, y, inputs.weights), LinearIndex()
     if fit.spec.index_fn is not None:
         sample = sample._replace(z=fill_absent(x, inputs.weights))
-        index = GeneralIndex.about(fit.spec.index_fn, fit.coef, sample)  # type: ignore[assignment]
+        index = GeneralIndex.about(fit.spec.index_fn, fit.coef, sample)
         direction = jnp.zeros_like(direction)
+    if isinstance(fit, PartialFit):
+        index = PartialIndex.of(scaling, fit.support)
     inputs = inputs._replace(family=fit.family)
     sample, model = _in_model_units(sample, y, inputs, scaling, reach, index)
     ended = sample if emphasis is None else sample._replace(weights=sample.weights * emphasis)

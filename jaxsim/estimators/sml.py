@@ -25,7 +25,6 @@ from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.density_score import curvature, density_score, solve_score
 from jaxsim.search.finish import Found, finish
 from jaxsim.search.joint import Coordinates, minimize_jointly
-from jaxsim.search.stationary import Optimum
 
 DISCRETE_VALUES = 20
 _BANDWIDTH_ROWS = 2048
@@ -110,9 +109,7 @@ def _least_squares(setup: Setup, weights: Array | None, key: Array | None, spec:
         new = finish(setup.sample._replace(y=tame.y), setup.model, finalists, None, spec)
         return tried + 1, select((tried == 0) | ~new.no_signal, new, old)
 
-    yes, zero = jnp.ones((), bool), 0 * w[0]
-    direction = z[0] if setup.start is None else setup.start
-    blank = Found(Optimum(direction, None, zero, zero, zero, zero), jnp.int32(0), yes, yes, yes)
+    blank = Found.blank(setup.model, z[0] if setup.start is None else setup.start)
     return lax.while_loop(lambda s: (s[0] < 2) & s[1].no_signal, attempt, (jnp.int32(0), blank))[1]
 
 

@@ -50,6 +50,11 @@ def link_bands(
     """
     check_level(level)
     check_key(key)
+    if fit.spec.parts is not None and fit.spec.parts[0] == fit.spec.parts[1]:
+        raise ValueError(
+            "Where a covariate may be in both parts, the link is fixed only up to a line, and has "
+            "no bands. Fit the structure that was found with 'plsim'."
+        )
     x, y = fitted_sample(fit, x, y, z)
     at = None if at is None else as_vector("at", jnp.atleast_1d(as_float("at", at)))
     return _bands(fit, x, y, at, choose_errors(fit, kind, cluster), key, float(level))
@@ -72,8 +77,11 @@ def _bands(
     if isinstance(model.indexer, GeneralIndex):
         origin, scale = model.indexer.moments(sample, direction)
     else:
-        whitened = link.scaling.whitener @ direction
-        origin, scale = link.scaling.centre @ fit.coef, fit.coef @ whitened / (whitened @ whitened)
+        whitened = link.scaling.whitener @ model.indexer.head(direction)
+        origin, scale = (
+            link.scaling.centre @ fit.full_coef,
+            fit.full_coef @ whitened / (whitened @ whitened),
+        )
     if at is None:
         rows, taken = subsample(index.size, 10_000, fit.weights)
         ends = jnp.nanquantile(jnp.where(taken, index[rows], jnp.nan), jnp.array([0.05, 0.95]))

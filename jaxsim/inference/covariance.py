@@ -93,8 +93,8 @@ def standard_influence(fit: Fit, x: Array, y: Array, errors: Errors) -> Influenc
 @full_precision
 def uncertainty(found: Influence, errors: Errors, chart: str | None) -> Uncertainty:
     """The covariance in a chart, and the z statistics."""
-    (coef, _, identified), standard = found, outer_sum(found.rows, errors.cluster)
-    jacobian = from_standard(coef, chart)
+    (coef, _, identified, linear_size, _), standard = found, outer_sum(found.rows, errors.cluster)
+    jacobian = from_standard(coef, chart, linear_size)
     charted = jacobian @ standard @ jacobian.T
     charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
     is_free = identified & (coef.size > 1 or chart is None)
@@ -104,24 +104,29 @@ def uncertainty(found: Influence, errors: Errors, chart: str | None) -> Uncertai
 
 def standard_covariance(fit: Fit, x: Array, y: Array, errors: Errors) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
-    coef, rows, identified = standard_influence(fit, x, y, errors)
+    coef, rows, identified, *_ = standard_influence(fit, x, y, errors)
     return coef, outer_sum(rows, errors.cluster), identified
 
 
-def from_standard(coef: Array, chart: str | None) -> Array:
+def from_standard(coef: Array, chart: str | None, linear_size: int = 0) -> Array:
     """The Jacobian of the map from the standard chart to another."""
     identity = jnp.eye(coef.size, dtype=coef.dtype)
     if chart in ("standard", None):
         return identity
-    size, gradient = jax.value_and_grad(charts.size)(coef, chart)
-    return (identity - jnp.outer(coef / size, gradient)) / size
+    return jax.jacfwd(in_chart)(coef, chart, linear_size)
+
+
+def in_chart(coef: Array, chart: str, linear_size: int, x: Array | None = None) -> Array:
+    """Rescale all but the last `linear_size` coefficients."""
+    head = coef[: coef.size - linear_size]
+    return coef.at[: head.size].set(charts.normalize(head, chart, x))
 
 
 @partial(jax.jit, static_argnums=3)
 @full_precision
 def _influence(fit: Fit, x: Array, y: Array, chart: str | None) -> Array:
-    coef, rows, identified = standard_influence(fit, x, y, Errors(fit.cluster))
-    return jnp.where(identified, rows @ from_standard(coef, chart).T, jnp.nan)
+    coef, rows, identified, *_ = standard_influence(fit, x, y, Errors(fit.cluster))
+    return jnp.where(identified, rows @ from_standard(coef, chart, fit.linear_size).T, jnp.nan)
 
 
 def _chart(fit: Fit, chart: str | None) -> str | None:

@@ -69,20 +69,31 @@ def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
     share = population / population.sum()
 
     rate = jnp.where(share > 0, 1 / jnp.where(share > 0, step, 1), 0)
-    index, pull_back = jax.vjp(lambda d: (link.argument(high, d), link.argument(low, d)), direction)
 
-    def side(index: Array, sign: int) -> tuple[Array, Array, Array]:
-        """The mean there, and the effect's derivatives in the spline and in the index."""
+    def arguments(direction: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        return tuple(link.argument(x, direction) for x in (high, low)), tuple(
+            link.offset(x, direction) for x in (high, low)
+        )
+
+    (index, offset), pull_back = jax.vjp(arguments, direction)
+
+    def side(index: Array, offset: Array, sign: int) -> tuple[Array, ...]:
+        """The mean there, and the effect's derivatives in the spline, the index and the offset."""
         place = link.locate(index)
-        mean, slope = jax.jvp(link.mean, (place.evaluate(link.coef),), (sign * share * rate,))
+        f = place.evaluate(link.coef) + offset
+        mean, slope = jax.jvp(link.mean, (f,), (sign * share * rate,))
         by_link = sum_blocks(
             lambda w, u: column_sums(model.basis, link.locate(u), w[:, None]), slope, index
         )
-        return mean, by_link[:, 0], slope * place.evaluate(link.coef, 1)
+        return mean, by_link[:, 0], slope * place.evaluate(link.coef, 1), slope
 
-    means, by_links, by_index = zip(side(index[0], 1), side(index[1], -1), strict=True)
+    means, by_links, by_index, by_offset = zip(*map(side, index, offset, (1, -1)), strict=True)
     changes = (means[0] - means[1]) * rate
-    value, by_link, (by_direction,) = share @ changes, sum(by_links), pull_back(by_index)
+    value, by_link, (by_direction,) = (
+        share @ changes,
+        sum(by_links),
+        pull_back((by_index, by_offset)),
+    )
     rows = share * (changes - value) + link.pulled * link.place.evaluate(link.inverse @ by_link)
     rows += link.turns @ (by_direction + by_link @ link.shift)
     seen = fill_absent(model.indexer.values(sample, direction), population)

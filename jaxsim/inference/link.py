@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxsim import charts
 from jaxsim.arrays import full_precision
 from jaxsim.estimators.direct.link import as_index_fit
 from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
@@ -15,6 +16,7 @@ from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.inference.covariance import from_standard, standard_influence
 from jaxsim.records import Errors, Fit, Scaling
 from jaxsim.search.index import GeneralIndex
+from jaxsim.search.partial import PartialIndex
 from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
 
 _PENALTY = 0.1
@@ -47,7 +49,13 @@ class FittedLink(NamedTuple):
         if isinstance(index, GeneralIndex):
             mean, sd = index.moments(self.resumed.sample, direction)
             return (index.raw(x, direction) - mean) / sd
-        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction)
+        return (x - self.scaling.centre) @ (self.scaling.whitener @ index.head(direction))
+
+    def offset(self, x: Array, direction: Array) -> Float[Array, " m"]:
+        """Any linear part at rows x."""
+        if not isinstance(self.resumed.model.indexer, PartialIndex):
+            return jnp.zeros_like(x[:, 0])
+        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction[x.shape[1] :])
 
     def locate(self, index: Array) -> Place:
         """Find the knots around each value of that argument."""
@@ -64,7 +72,7 @@ def fit_link(
     That the data do not reject a straight link is no reason to trust one, so there is a
     ceiling on the penalty too.
     """
-    coef, rows, _ = standard_influence(fit, x, y, errors)
+    coef, rows, _, linear_size, turns = standard_influence(fit, x, y, errors)
     fit = as_index_fit(fit, x, y)
     resumed, scaling = resume(fit, x, y), fit.solution.scaling
     count = resumed.sample.weights.sum()
@@ -74,7 +82,15 @@ def fit_link(
     pulled = working.weights * residual / unshrunk(leverage)
     if errors.is_model:
         pulled = as_modelled(pulled, working.weights, line.dispersion(resumed, leverage))
-    if isinstance(resumed.model.indexer, GeneralIndex):
+    if turns is not None:  # As below, with the chart's scale.
+        head, own = coef[: coef.size - linear_size], rows[:, : coef.size - linear_size]
+        growth = (
+            0 * head
+            if chart == "standard"
+            else jax.grad(lambda c: jnp.log(jnp.abs(charts.size(c, chart))))(head)
+        )  # type: ignore[arg-type]
+        turns -= jnp.outer(own @ growth, resumed.model.indexer.normal(resumed.direction))
+    elif isinstance(resumed.model.indexer, GeneralIndex):
         turns = rows / resumed.model.indexer.pace
     else:
         # The link is that of the index in this chart, whose scale is uncertain too.

@@ -10,8 +10,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import as_float, as_vector, fill_absent, full_precision
 from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.sandwich import linearise
+from jaxsim.estimators.setup import resume
 from jaxsim.inference.sample import fitted_sample, new_points
-from jaxsim.records import Fit
+from jaxsim.records import Fit, PartialFit
 from jaxsim.smoothing.conditional import density_at, quantiles_at
 from jaxsim.smoothing.local import smooth
 
@@ -26,6 +28,8 @@ def predict(
     fit was given `z`, pass that too; `at` then holds x's columns followed by z's.
     """
     x, y = fitted_sample(fit, x, y, z)
+    if isinstance(fit, PartialFit):
+        return _predict_partial(fit, x, y, new_points(fit, at))
     return _predict(with_link(fit, x, y), x, y, new_points(fit, at))
 
 
@@ -92,6 +96,19 @@ def _predict(fit: Fit, x: Array, y: Array, at: Array | None) -> Array:
         value = fit.family.confine(value, mean)
     value = jnp.clip(value, fit.family.lower, fit.family.upper)
     return value if at is None else value.reshape(at.shape[:-1])
+
+
+@jax.jit
+@full_precision
+def _predict_partial(fit: PartialFit, x: Array, y: Array, at: Array | None) -> Array:
+    """From the fit's spline, with which its linear part was fitted."""
+    resumed, scaling = resume(fit, x, y), fit.solution.scaling
+    link = linearise(fit, resumed, fit.solution.penalty).at.link.coef
+    points = fill_absent(x, fit.weights) if at is None else jnp.atleast_2d(at)
+    new = resumed.sample._replace(z=(points - scaling.centre) @ scaling.whitener)
+    mean = resumed.model.mean(resumed.model.spline(new, resumed.direction, link))
+    mean = scaling.y_centre + scaling.y_scale * mean if fit.family.is_gaussian else mean
+    return mean if at is None else mean.reshape(at.shape[:-1])
 
 
 def _indices(fit: Fit, x: Array, at: Array | None) -> tuple[Array, Array]:

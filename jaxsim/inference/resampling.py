@@ -142,13 +142,14 @@ def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
         picks = jax.random.randint(key, (n,), 0, count, jnp.int32)
         counts = jnp.zeros_like(y).at[picks].add(jnp.arange(n) < count)
         inputs = inputs._replace(weights=weights * counts[units])
-    refit = METHODS[fit.spec.method].refit_fn(x, y, inputs, fit.coef, None, spec)
+    refit = METHODS[fit.spec.method].refit_fn(x, y, inputs, fit.full_coef, None, spec)
     coef = refit.flat_coef
     if fit.spec.chart in ("sphere", "standard"):
-        turned = lax.linalg.triangular_solve(scaling.whitener, coef, left_side=True)
-        coef *= jnp.sign(turned @ fit.solution.direction)
+        z, _, w = rescale(scaling, x, y, fit.solution.inputs.weights)
+        turned = lax.linalg.triangular_solve(scaling.whitener, refit.full_coef, left_side=True)
+        size = jnp.sign(turned @ fit.solution.direction[: turned.size])
         if fit.spec.chart == "standard":  # Which is the sample's, as in the covariance.
-            z, _, w = rescale(scaling, x, y, fit.solution.inputs.weights)
-            coef /= standard_deviation(z @ turned, w)
+            size *= standard_deviation(z @ turned, w)
+        coef = coef.at[: refit.coef.size].divide(size)
     status = jnp.where(count > 1, refit.status, Status.BAD_CLUSTER)
     return Bootstrap(coef=jnp.where(count > 1, coef, jnp.nan), status=status)

@@ -63,8 +63,10 @@ def _wald(
     coef, covariance, identified = standard_covariance(fit, x, y, errors)
 
     def gaps(coef: Array) -> Array:
-        size = 1 if chart in ("standard", None) else charts.size(coef, chart)
-        return restriction @ coef - value * size
+        k = coef.size - fit.linear_size
+        size = 1 if chart in ("standard", None) else charts.size(coef[:k], chart)
+        size = jnp.where(jnp.any(restriction[:, :k] != 0, axis=1), size, 1)
+        return restriction[:, :k] @ coef[:k] + (restriction[:, k:] @ coef[k:] - value) * size
 
     jacobian = jax.jacfwd(gaps)(coef)
     # Scaled by what the variances would be if nothing cancelled, so that rank is unit-free.

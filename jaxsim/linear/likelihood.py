@@ -34,7 +34,11 @@ class Likelihood(NamedTuple):
     @classmethod
     def of(cls, family: Family, scaling: Scaling, count: Array) -> "Likelihood":
         """Set the units from the response's centre and scale."""
-        centre, scale = scaling.y_centre, scaling.y_scale
+        return cls.about(family, scaling.y_centre, scaling.y_scale, count)
+
+    @classmethod
+    def about(cls, family: Family, centre: Array, scale: Array, count: Array) -> "Likelihood":
+        """`of`, given those."""
         origin, gain = jax.jvp(family.link, (centre,), (scale,))
         pull = jnp.maximum(_PRIOR_ROWS / count, 100 * jnp.finfo(count.dtype).eps)
         unit = scale**2 * family.precision(centre)

@@ -1,15 +1,74 @@
 """The parametric model that a single-index fit is compared with."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxsim.arrays import blank_absent, fill_absent, full_precision
 from jaxsim.linear.algebra import gram, inverse_root
-from jaxsim.linear.likelihood import Likelihood
+from jaxsim.linear.likelihood import Likelihood, Scoring
+from jaxsim.linear.scaling import Sample
 from jaxsim.records import Fit
 
 _MOST_STEPS = 25
+
+
+class Regression(NamedTuple):
+    """A linear or generalised linear fit with an intercept, in the units of a spline link."""
+
+    slopes: Float[Array, " p"]
+    fitted: Float[Array, " n"]
+    response: Float[Array, " n"]  # Fisher scoring's.
+    leverage: Float[Array, " n"]
+    scores: Float[Array, " n"]
+    information: Float[Array, ""]  # Its mean.
+    loss: Float[Array, ""]
+
+
+def regress(sample: Sample, likelihood: Likelihood | None) -> Regression:
+    """Fit it. A column of zeros gets the slope 0."""
+    (_, y, w), z = sample, jnp.pad(sample.z, ((0, 0), (1, 0)), constant_values=1)
+
+    def step(old: Regression) -> Regression:
+        rows = (
+            Scoring(y, jnp.ones_like(y), y, y)
+            if likelihood is None
+            else likelihood.scoring(y, old.fitted)
+        )
+        weights = w * rows.information
+        products = gram(z, weights)
+        root = inverse_root(products + jnp.diag(jnp.diag(products) == 0))
+        q = z @ root.T
+        coef = (weights * rows.response) @ q
+        fitted, leverage = q @ coef, weights * jnp.sum(q**2, axis=1)
+        scores = blank_absent(rows.information * (rows.response - fitted), w)
+        loss = w @ (scores**2 if likelihood is None else likelihood.scoring(y, fitted).loss)
+        return Regression(
+            (coef @ root)[1:],
+            fitted,
+            rows.response,
+            leverage,
+            scores,
+            weights.sum() / w.sum(),
+            loss,
+        )
+
+    guess, never = y if likelihood is None else likelihood.guess(y), jnp.inf + y[0]
+    first = Regression(sample.z[0], guess, y, y, y, never, never)
+    if likelihood is None:
+        return step(first)
+
+    def advance(state: tuple[Array, Array, Regression]) -> tuple[Array, Array, Regression]:
+        new = step(state[2])
+        return state[0] + 1, jnp.abs(new.loss - state[2].loss) / w.sum(), new
+
+    return lax.while_loop(
+        lambda state: (state[0] < _MOST_STEPS) & (state[1] > 1e-7),
+        advance,
+        (jnp.int32(0), never, first),
+    )[2]
 
 
 @full_precision
@@ -21,35 +80,12 @@ def linear_criterion(fit: Fit, x: Array, y: Array) -> Array:
     """
     scaling, family = fit.solution.scaling, fit.family
     weights = jnp.ones_like(y) if fit.weights is None else fit.weights
-    z = blank_absent(x - scaling.centre, weights) @ scaling.whitener
-    z, y = jnp.pad(z, ((0, 0), (1, 0)), constant_values=1), fill_absent(y, weights)
-
-    def regress(y: Array, weights: Array) -> tuple[Array, Array]:
-        q = z @ inverse_root(gram(z, weights)).T
-        return q @ ((weights * y) @ q), weights * jnp.sum(q**2, axis=1)
-
+    z, y = blank_absent(x - scaling.centre, weights) @ scaling.whitener, fill_absent(y, weights)
+    likelihood = Likelihood.of(family, scaling, jnp.sum(weights > 0, dtype=y.dtype))
     if family.is_gaussian:
-        response = y - scaling.y_centre
-        f, leverage = regress(response, weights)
+        _, f, response, leverage, *_ = regress(Sample(z, y - scaling.y_centre, weights), None)
     else:
-        likelihood = Likelihood.of(family, scaling, jnp.sum(weights > 0, dtype=y.dtype))
-
-        def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            rows = likelihood.scoring(y, state[2])
-            f, leverage = regress(rows.response, weights * rows.information)
-            change = jnp.average((f - state[2]) ** 2, weights=weights * rows.information)
-            return state[0] + 1, change, f, leverage, rows.response
-
-        first: tuple[Array, ...] = (
-            jnp.int32(0),
-            scaling.y_scale * jnp.inf,
-            likelihood.guess(y),
-            y,
-            y,
-        )
-        *_, f, leverage, response = lax.while_loop(
-            lambda state: (state[0] < _MOST_STEPS) & (state[1] > 1e-7), step, first
-        )
+        _, f, response, leverage, *_ = regress(Sample(z, y, weights), likelihood)
     # A row that alone decides a coefficient has no leave-one-out prediction.
     usable = 1 - leverage > jnp.finfo(y.dtype).eps ** 0.75
     f -= (response - f) * leverage / jnp.where(usable, 1 - leverage, 1)

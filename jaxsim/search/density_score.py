@@ -118,7 +118,7 @@ def density_score(sample: Sample, model: Model, direction: Array) -> Score:
 def curvature(score: Score, weights: Array, normal: Array) -> Curvature:
     """Σ weights·centred·centred'."""
     matrix = gram(score.centred, weights)
-    return Curvature.along(normal, matrix, jnp.trace(matrix))
+    return Curvature.along(jnp.outer(normal, normal), matrix, jnp.trace(matrix))
 
 
 def solve_score(sample: Sample, model: Model, start: Found, spec: Spec) -> Found:

@@ -13,7 +13,7 @@ from jaxsim.linear.scaling import Sample
 from jaxsim.loops import search, select
 from jaxsim.records import Spec
 from jaxsim.search.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
-from jaxsim.search.index import LinearIndex
+from jaxsim.search.index import GeneralIndex
 from jaxsim.search.model import Model
 from jaxsim.search.newton import Descent, begin
 from jaxsim.search.stages import descend_in_stages, straight_link_start
@@ -35,6 +35,14 @@ class Found(NamedTuple):
     converged: Bool[Array, ""]
     no_signal: Bool[Array, ""]
     disagree: Bool[Array, ""]
+    freedom: Float[Array, ""]  # The link's.
+
+    @classmethod
+    def blank(cls, model: Model, direction: Array) -> "Found":
+        """One of the right shape, for a loop to start with; it shows no signal."""
+        yes, zero = jnp.ones((), bool), jnp.zeros((), direction.dtype)
+        position = begin(model, direction, zero).best.position
+        return cls(Optimum(*position, zero, zero, zero, zero), jnp.int32(0), yes, yes, yes, zero)
 
 
 class _Race(NamedTuple):
@@ -54,7 +62,7 @@ def finish(
     The link is smoothed over `width` standard deviations of the index, or by REML if None.
     """
     found = search(partial(_race, spec=spec), sample, model, start, width)
-    is_unique = isinstance(model.indexer, LinearIndex)
+    is_unique = not isinstance(model.indexer, GeneralIndex)
     return found._replace(
         optimum=as_root(equations, is_unique, found.optimum, (sample, model, width))
     )
@@ -73,7 +81,8 @@ def _race(
         penalty = start.optimum.penalty if width is None else penalty
     else:
         finalists, link = start, None
-    is_linear, p = isinstance(model.indexer, LinearIndex), finalists.directions.shape[1]
+    head = model.indexer.head
+    is_linear, p = not isinstance(model.indexer, GeneralIndex), head(finalists.directions).shape[1]
     if not is_linear and not isinstance(start, Found):
         second = straight_link_start(sample, model, finalists.directions[0], spec)
         rank = jnp.full(2, -1e30, count.dtype)
@@ -88,17 +97,17 @@ def _race(
         start = finalists.directions[jnp.argmin(race.rank)]
         result, decay = descend_in_stages(sample, model, start, penalty, link, width is None, spec)
         new, old = result.best, race.leader.best
-        end, rss, old_rss = new.position.direction, new.residuals.rss, old.residuals.rss
+        end, rss, old_rss = head(new.position.direction), new.residuals.rss, old.residuals.rss
         score = evidence * jnp.log(rss / null.rss) + cost(new.freedom, p)
         score -= jnp.where(race.rank.min() == -jnp.inf, margin(-score, count), 0)
         if finalists.lattice is not None:
             # Groups that are pulled apart get a link each, which always fits a little better.
             spread = jnp.clip(finalists.lattice.separation(end).max() - APART, 0, 1)
             score += spread * margin(-score, count) * (race.rank.min() > -jnp.inf)
-        cosines = jnp.abs(finalists.directions @ jnp.stack([start, end], axis=1))
+        cosines = jnp.abs(head(finalists.directions) @ jnp.stack([head(start), end], axis=1))
         rank = jnp.where(is_linear & jnp.any(~(cosines < _SAME_BASIN), axis=1), jnp.inf, race.rank)
         rank = rank.at[jnp.argmin(race.rank)].set(jnp.inf)
-        apart = is_linear & (jnp.abs(end @ old.position.direction) < _CLEARLY_APART)
+        apart = is_linear & (jnp.abs(end @ head(old.position.direction)) < _CLEARLY_APART)
         loser = jnp.where(apart, jnp.maximum(score, race.score), jnp.inf)
         # A binary response can be fitted almost exactly by chance, which the logarithm in
         # the score rewards without bound. So the plain fall in rss must pay its way too.
@@ -122,4 +131,5 @@ def _race(
         converged=converged,
         no_signal=evidence * jnp.log(null.rss / best.residuals.rss) < chance(best.freedom, p),
         disagree=race.rival_score - race.score < 2,
+        freedom=best.freedom,
     )

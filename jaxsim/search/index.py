@@ -28,7 +28,7 @@ class LinearIndex:
         """The derivative of `values`."""
         return sample.z
 
-    def move(self, direction: Array, step: Array) -> Array:
+    def move(self, direction: Array, step: Array | float) -> Array:
         """Take a step, and come back to the set that is searched."""
         return unit(direction + step)
 
@@ -36,14 +36,27 @@ class LinearIndex:
         """The unit normal of that set, or 0 if it is the whole space."""
         return direction
 
+    def across(self, direction: Array) -> Array:
+        """The projection on all that is normal to that set."""
+        return jnp.outer(self.normal(direction), self.normal(direction))
+
+    def offset(self, sample: Sample, direction: Array) -> Array | float:
+        """What is added to the link."""
+        return 0.0
+
+    def head(self, direction: Array) -> Array:
+        """The part of a direction that makes the index."""
+        return direction
+
+    def size(self, direction: Array) -> Array | int:
+        """How many unknowns that holds."""
+        return direction.size
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class GeneralIndex:
-    """u = index_fn(origin + pace·d, x), standardised; the sample's `z` is x itself.
-
-    Its methods are those of `LinearIndex`.
-    """
+class GeneralIndex(LinearIndex):
+    """u = index_fn(origin + pace·d, x), standardised; the sample's `z` is x itself."""
 
     index_fn: Callable[[Any, Array], Array] = dataclasses.field(metadata={"static": True})
     origin: Any
@@ -88,11 +101,11 @@ class GeneralIndex:
         rows, index = self.gradients(sample, direction), self.values(sample, direction)
         return rows - jnp.outer(index, (sample.weights * index) @ rows / sample.weights.sum())
 
-    def move(self, direction: Array, step: Array) -> Array:  # noqa: D102
+    def move(self, direction: Array, step: Array | float) -> Array:  # noqa: D102
         return direction + step
 
     def normal(self, direction: Array) -> Array:  # noqa: D102
         return jnp.zeros_like(direction)
 
 
-Index = LinearIndex | GeneralIndex
+Index = LinearIndex  # Or one of its subclasses.

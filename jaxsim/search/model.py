@@ -39,8 +39,13 @@ class Model(NamedTuple):
         return f if self.likelihood is None else self.likelihood.mean(f)
 
     def spline(self, sample: Sample, direction: Array, coef: Array) -> Float[Array, " n"]:
-        """The spline at each row."""
-        return locate(self.basis, self.indexer.values(sample, direction)).evaluate(coef)
+        """The spline at each row, plus any linear part."""
+        link = locate(self.basis, self.indexer.values(sample, direction)).evaluate(coef)
+        return link + self.indexer.offset(sample, direction)
+
+    def net(self, sample: Sample, direction: Array) -> Sample:
+        """The sample with any linear part taken from its y."""
+        return sample._replace(y=sample.y - self.indexer.offset(sample, direction))
 
     def working(self, sample: Sample, f: Array, least: Array | float) -> tuple[Sample, Residuals]:
         """The least-squares problem that the likelihood is near f, and the fit of f.

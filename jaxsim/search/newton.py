@@ -126,7 +126,7 @@ def descend(
             model.basis,
             penalty=old.penalty,
             inertia=state.inertia,
-            noise=Noise.of(sample, model, residuals, direction.size),
+            noise=Noise.of(sample, model, residuals, trial.direction),
             steps=penalty_steps and penalty_steps * (state.steps < _FREE_PENALTY),
             tolerance=jnp.maximum(tolerance / 3, 100 * eps),
         )

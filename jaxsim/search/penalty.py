@@ -21,14 +21,14 @@ class Noise(NamedTuple):
     squares: Float[Array, ""] | None  # Σwy² under least squares, which gives that variance.
 
     @classmethod
-    def of(cls, sample: Sample, model: Model, residuals: Residuals, p: int) -> "Noise":
+    def of(cls, sample: Sample, model: Model, residuals: Residuals, direction: Array) -> "Noise":
         """From the residuals of an earlier fit.
 
         REML takes the noise to be normal and the direction to be given. But a direction that
         is free to move lines up the noise to suit a wiggly link: the more so with many
         covariates a row, a weak signal, or a few large residuals.
         """
-        _, y, w = sample
+        (_, y, w), p = model.net(sample, direction), model.indexer.size(direction)
         count, tails = w.sum(), jnp.clip(residuals.kurtosis / 3, 1, 20)
         caution = tails * (1 + 15 * (p - 1) / count) * (1 + jnp.minimum(residuals.variance, 1))
         if model.likelihood is None:

@@ -19,21 +19,20 @@ class Curvature(NamedTuple):
     """Second derivatives along the set of directions that is searched."""
 
     matrix: Float[Array, "p p"]
-    normal: Float[Array, " p"]  # Of that set.
+    across: Float[Array, "p p"]  # Projects on what is normal to that set.
     size: Float[Array, ""]  # Of the terms that were summed, which sets the rounding error.
 
     @classmethod
-    def along(cls, normal: Array, matrix: Array, size: Array) -> "Curvature":
+    def along(cls, across: Array, matrix: Array, size: Array) -> "Curvature":
         """Project a matrix on the set."""
-        tangent = jnp.eye(normal.size, dtype=normal.dtype) - jnp.outer(normal, normal)
-        return cls(tangent @ matrix @ tangent, normal, jnp.abs(size) + 1e-6)
+        tangent = jnp.eye(len(across), dtype=across.dtype) - across
+        return cls(tangent @ matrix @ tangent, across, jnp.abs(size) + 1e-6)
 
     def root(self, ridge: Array | float = 0.0) -> Float[Array, "p p"]:
         """R with R'R = (matrix + ridge)⁻¹ along the set; NaN if that is indefinite."""
-        radial = jnp.outer(self.normal, self.normal)
-        tangent = jnp.eye(self.normal.size, dtype=radial.dtype) - radial
-        ridge += 10 * jnp.finfo(radial.dtype).eps * self.size
-        return inverse_root(self.matrix + ridge * tangent + self.size * radial)
+        tangent = jnp.eye(len(self.across), dtype=self.across.dtype) - self.across
+        ridge += 10 * jnp.finfo(tangent.dtype).eps * self.size
+        return inverse_root(self.matrix + ridge * tangent + self.size * self.across)
 
 
 class Profile(NamedTuple):
@@ -69,7 +68,7 @@ def profile(
         link_fn: Solves for the link, given `spline.link_sums`.
         exact: 1 for Newton's curvature, which may be indefinite; 0 for Gauss-Newton's.
     """
-    (_, y, weights), basis = working, model.basis
+    (_, y, weights), basis = model.net(working, direction), model.basis
     index, z = model.indexer.values(sample, direction), model.indexer.jacobian(sample, direction)
     link = link_fn(spline.link_sums(basis, index, y, weights))
 
@@ -80,16 +79,22 @@ def profile(
         mixed = (w * slope)[:, None] * place.splines() - (exact * w * e)[:, None] * place.splines(1)
         cross = spline.accumulate(basis, place, mixed[:, :, None] * z[:, None, :])
         curvature, squares = gram(z, w * (slope**2 - exact * e * bend)), blank_absent(e, w) ** 2
-        return w @ squares, w**2 @ squares**2, (w * e * slope) @ z, cross, curvature
+        descent = (w * e * slope) @ z
+        if direction.size > z.shape[1]:  # A linear part's coefficients follow, with D = z.
+            cross = jnp.hstack([cross, spline.column_sums(basis, place, w[:, None] * z)])
+            between, descent = gram(z, w * slope), jnp.append(descent, (w * e) @ z)
+            curvature = jnp.block([[curvature, between], [between, gram(z, w)]])
+        return w @ squares, w**2 @ squares**2, descent, cross, curvature
 
     rss, fourth, descent, cross, curvature = sum_blocks(derivatives, weights, index, z, y)
     centring, normal = link.root @ cross, model.indexer.normal(direction)
     # The sphere has a curvature of its own.
-    bending = exact * (descent @ normal) * jnp.eye(direction.size, dtype=z.dtype)
+    bending = exact * (descent @ normal) * jnp.diag(jnp.arange(direction.size) < z.shape[1])
+    across = model.indexer.across(direction)
     return Profile(
         link,
         Residuals.of(rss, fourth, weights),
-        descent - normal * (descent @ normal),
+        descent - across @ descent,
         centring,
-        Curvature.along(normal, curvature - centring.T @ centring + bending, jnp.trace(curvature)),
+        Curvature.along(across, curvature - centring.T @ centring + bending, jnp.trace(curvature)),
     )

@@ -7,7 +7,7 @@ from jaxtyping import Array
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select
 from jaxsim.records import Spec
-from jaxsim.search.index import LinearIndex
+from jaxsim.search.index import GeneralIndex
 from jaxsim.search.model import Model
 from jaxsim.search.newton import LOOSE, Descent, descend, step_tolerance
 from jaxsim.smoothing.spline import equivalent_penalty
@@ -46,7 +46,7 @@ def descend_in_stages(
         tolerance=step_tolerance(spec, count),
         penalty_steps=5 * is_reml,
     )
-    if not isinstance(model.indexer, LinearIndex):
+    if isinstance(model.indexer, GeneralIndex):
         # A network has no minimum until its parameters are held near their start. A model
         # that the data do identify soon converges once they are let go.
         loose = spec.tolerance or 10 * LOOSE

@@ -38,7 +38,7 @@ def equations(optimum: Optimum, data: tuple[Sample, Model, Array | None]) -> Opt
     residuals = at.residuals if link is None else residuals
 
     if width is None:
-        wanted = Noise.of(sample, model, residuals, direction.size).wanted(at.link)
+        wanted = Noise.of(sample, model, residuals, moved).wanted(at.link)
         # A penalty still on its way to infinity, for a straight link, no longer matters.
         is_settled = jnp.abs(wanted / penalty - 1) < _SETTLED
         wanted = jnp.where(is_settled, wanted, lax.stop_gradient(penalty))

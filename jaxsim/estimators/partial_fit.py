@@ -1,0 +1,125 @@
+"""The one fit behind the partially linear models, with or without selection."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsim import kernels
+from jaxsim.arrays import fill_absent, full_precision
+from jaxsim.derivatives import as_root
+from jaxsim.estimators.criterion import Rows
+from jaxsim.estimators.partial_criterion import OffsetSmoother
+from jaxsim.estimators.partial_starts import partial_starts
+from jaxsim.estimators.pilot import Adjusted, adjust, needs_pilot
+from jaxsim.estimators.problem import KernelProblem
+from jaxsim.estimators.report import Smoothing, report
+from jaxsim.estimators.setup import Setup, set_up
+from jaxsim.linear.regression import regress
+from jaxsim.loops import search
+from jaxsim.records import Inputs, PartialFit, Path, Spec
+from jaxsim.search.bandwidth import bandwidth_floor
+from jaxsim.search.evidence import chance
+from jaxsim.search.finish import Found, finish
+from jaxsim.search.partial import PartialIndex, orthogonal
+from jaxsim.search.path import lambdas
+from jaxsim.search.stationary import equations
+from jaxsim.search.supports import Candidates, choose_support
+from jaxsim.status import Status
+
+
+@partial(jax.jit, static_argnums=5)
+@full_precision
+def fit_partial(
+    x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, spec: Spec
+) -> PartialFit:
+    """As `fit_mean`, with a linear part beside the link, and any choice of the support."""
+    setup = set_up(x, y, inputs, start, spec)
+    relative, kernel_sd = inputs.relative_bandwidth, kernels.KERNELS[spec.kernel].sd
+    width = None if relative is None else relative * kernel_sd
+    linear = search(regress, setup.sample, setup.model.likelihood)
+    finalists = search(partial(partial_starts, spec=spec), setup, linear, inputs.weights, key)
+    adjusted, path = adjust(setup, x, inputs, spec, None), None
+    if needs_pilot(inputs, spec):
+        pilot = finish(adjusted.sample, adjusted.model, finalists, width, spec)
+        adjusted = adjust(setup, x, inputs, spec, pilot.optimum)
+    sample, model, index = adjusted.sample, adjusted.model, _indexer(setup)
+    if spec.penalty is None:
+        found = finish(sample, model, finalists, width, spec)
+    else:
+        trend = jnp.linalg.solve(index.columns, linear.slopes)
+        chosen, path = search(
+            partial(choose_support, spec=spec), sample, model, finalists, trend, width
+        )
+        index, found = index.on(chosen.support), chosen.found
+        model = model._replace(indexer=index)
+        found = found._replace(
+            optimum=as_root(equations, True, found.optimum, (sample, model, width))
+        )
+        setup = setup._replace(model=setup.model._replace(indexer=index))
+
+    gain = setup.prepared.scaling.y_scale if model.likelihood is None else model.likelihood.gain
+    linear_coef = index.coefficients(found.optimum.direction)[1] * gain
+    offset = (fill_absent(x, inputs.weights) - setup.prepared.scaling.centre) @ linear_coef
+    rows = Rows(y, inputs.weights, setup.cluster, None, setup.prepared.share, offset)
+    floor = bandwidth_floor(sample.weights.sum(), found.optimum.unexplained) / kernel_sd
+    problem = KernelProblem(
+        setup.sample, index, rows, OffsetSmoother(spec.kernel, adjusted.family), floor, relative
+    )
+    bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
+
+    doubts = search(partial(_doubts, spec=spec), adjusted._replace(model=model), found)
+    fit = report(setup, adjusted, found, Smoothing(bandwidths[0], criterion), inputs, spec, doubts)
+    assert spec.parts is not None
+    own, rest = (np.array(part, int) for part in spec.parts)
+    fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+    return PartialFit(
+        **fields | {"coef": fit.coef[own]},
+        linear_coef=jnp.where(fit.status >= Status.NONFINITE, jnp.nan, linear_coef[rest]),
+        support=index.support,
+        path=None if path is None else _path(path, index, fit.coef, gain, sample.weights.sum()),
+    )
+
+
+def _indexer(setup: Setup) -> PartialIndex:
+    assert isinstance(setup.model.indexer, PartialIndex)
+    return setup.model.indexer
+
+
+def _doubts(adjusted: Adjusted, found: Found, spec: Spec) -> dict[Status, Array]:
+    """Whether a linear model on the columns that may be linear would have done as well."""
+    sample, model, index = adjusted.sample, adjusted.model, adjusted.model.indexer
+    assert isinstance(index, PartialIndex)
+    assert spec.parts is not None
+    is_extended, (null, least, _) = spec.parts[0] == spec.parts[1], model.no_link(sample)
+    used = index.support.any(0) if is_extended else index.support[1]
+    rival = regress(sample._replace(z=sample.z @ (index.columns * used)), model.likelihood)
+    evidence, rounding = null.rss / null.variance, jnp.finfo(least.dtype).eps ** 0.5
+    ratio = ((rival.loss - least) / evidence + rounding) / (found.optimum.unexplained + rounding)
+    searched = len(spec.parts[0])
+    is_plain = evidence * jnp.log(ratio) < chance(found.freedom, 1 if spec.penalty else searched)
+    if spec.penalty is not None:
+        is_plain |= evidence * jnp.log(ratio) < spec.bic_weight * jnp.log(
+            sample.weights.sum() * searched
+        )
+    return {Status.LINEAR_LINK if is_extended else Status.NO_SIGNAL: is_plain}
+
+
+def _path(path: Candidates, index: PartialIndex, coef: Array, gain: Array, count: Array) -> Path:
+    """In the user's units, on the sphere, and with the sign of the final index."""
+    coefs = jax.vmap(orthogonal)(path.points / index.sd, path.supports)
+    signs = jnp.where(
+        path.points[:, 0] @ (index.columns.T @ index.columns @ (coef * index.sd)) < 0, -1, 1
+    )
+    sizes, grid = signs * jnp.linalg.norm(coefs[:, 0], axis=1), lambdas(count)
+    shape = (grid.size, grid.size, -1)
+    return Path(
+        lambdas=grid,
+        coef=(coefs[:, 0] / sizes[:, None]).reshape(shape),
+        linear_coef=(coefs[:, 1] * gain).reshape(shape),
+        bic=path.bic.reshape(shape[:2]),
+    )
