@@ -3,7 +3,8 @@
 args <- commandArgs(trailingOnly = TRUE)
 n <- as.integer(args[2])
 p <- as.integer(args[3])
-package <- c(ppr = "stats", fk_ppr = "FKSUM", np = "np", np_binary = "np", mave = "MAVE")[[args[1]]]
+package <- c(ppr = "stats", fk_ppr = "FKSUM", np = "np", np_binary = "np", mave = "MAVE",
+  plsim = "PLSiMCpp")[[args[1]]]
 if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
 options(np.messages = FALSE)
 
@@ -12,7 +13,9 @@ fit <- switch(args[1],
   fk_ppr = function(x, y) fk_ppr(x, y, nterms = 1)$vs,
   np = function(x, y) npindexbw(xdat = data.frame(x), ydat = y, method = "ichimura")$beta,
   np_binary = function(x, y) npindexbw(xdat = data.frame(x), ydat = y, method = "kleinspady")$beta,
-  mave = function(x, y) mave.compute(x, y, method = "meanMAVE", max.dim = 1)$dir[[1]]
+  mave = function(x, y) mave.compute(x, y, method = "meanMAVE", max.dim = 1)$dir[[1]],
+  # The first three columns are in the index.
+  plsim = function(x, y) plsim.est(x[, -(1:3)], x[, 1:3], matrix(y), verbose = FALSE)$zeta
 )
 
 input <- file(args[5], "rb")

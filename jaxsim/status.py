@@ -30,7 +30,8 @@ class Status(enum.IntEnum):
     BAD_CLUSTER = 28
     DISCRETE = 29
     BAD_CELLS = 30
-    BAD_CHART = 31
+    TOO_SPARSE = 31
+    BAD_CHART = 32
 
     @property
     def has_estimate(self) -> bool:
@@ -115,16 +116,20 @@ _MESSAGES = {
         "Subtract the mean first, or use float64."
     ),
     Status.BAD_OPTION: (
-        "`start` must give a finite index that is not constant, `relative_bandwidth` must be "
-        "positive and finite, `trim` must be under 0.5 or leave enough rows, `variance_fn` must "
-        "be finite and not negative, and `support` must put a column in the index, and none or "
-        "several in both parts."
+        "`start` must give a finite index that is not constant (if it names an estimator, see that "
+        "one's status), `relative_bandwidth` must be positive and finite, `trim` must be under 0.5 "
+        "or leave enough rows, `variance_fn` must be finite and not negative, and `support` must "
+        "put a column in the index, and none or several in both parts."
     ),
     Status.BAD_RESPONSE: "A response is outside its family's range. Choose another family.",
     Status.BAD_CLUSTER: "There must be two clusters or more, and no label may be missing.",
     Status.DISCRETE: (
         "This method takes a derivative in every covariate, but one has too few values for that. "
         "Use 'sls', or 'horowitz_hardle', which take discrete covariates."
+    ),
+    Status.TOO_SPARSE: (
+        "Too few rows are near each other for this method's kernel. Use more rows, fewer "
+        "covariates, a wider `relative_bandwidth`, or 'sls'."
     ),
     Status.BAD_CHART: (
         "The chart divides by the first coefficient, but that covariate is not in the index. "

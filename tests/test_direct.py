@@ -86,8 +86,12 @@ def test_horowitz_hardle_equals_its_loop_and_finds_the_dummy():
     assert found.status == Status.OK
     assert angle(found.coef, expected) < 1e-4
     assert angle(found.coef, THETA) < 3
+    rare = np.where(
+        np.arange(151)[:, None] < 5, x + np.array([0, 0, 2]), x
+    )  # Their cells are left out.
+    assert np.isfinite(jaxsim.covariance(*fit("horowitz_hardle", rare, y))).all()
     assert fit("horowitz_hardle", x, y + 9 * x[:, 2])[0].status == Status.BAD_CELLS
-    for name in ("uade", "dwade", "huh_park"):
+    for name in ("uade", "dwade", "iade", "huh_park"):
         refused = fit(name, x, 1.0 * (y > 0))[0]
         assert refused.status == Status.DISCRETE
         assert np.isnan(refused.coef).all()
@@ -176,6 +180,15 @@ def test_only_the_order_of_y_matters_to_ranks_and_slices():
     for binary in (1.0 * (y > 1), 1.0 * (y > np.quantile(y, 0.03))):
         slopes = np.linalg.lstsq(x - x.mean(0), binary)[0]
         assert angle(fit("sir", x, binary)[0].coef, slopes) < 0.05
+
+
+def test_ties_and_heavy_tails_in_x():
+    x, noise = sample(7, link=np.zeros_like)
+    tied, heavy = x * (np.arange(N) >= 240)[:, None], x / sample(8)[0]
+    for name, x in (("iade", tied), ("monotone_rank", heavy)):
+        found = fit(name, x, np.tanh(x @ THETA / 2) + noise)[0]
+        assert found.status == Status.OK
+        assert angle(found.coef, THETA) < 8
 
 
 def test_the_duan_li_bound_holds_where_sir_is_biased():

@@ -38,7 +38,7 @@ def plsim_criterion(
     weights: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
 ) -> Array:
-    """The mean leave-one-out loss of g(x @ coef) + z @ linear_coef; without `z`, x is in both parts.
+    """The mean leave-one-out loss of g(x @ coef) + z @ linear_coef; `z` is x by default.
 
     g is the local linear smooth of y - z @ linear_coef, so it absorbs any line in the index. Under
     a family the sum is on the scale of its link, and g comes from four steps of local scoring.

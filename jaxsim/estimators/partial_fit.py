@@ -105,7 +105,7 @@ def _doubts(adjusted: Adjusted, found: Found, spec: Spec) -> dict[Status, Array]
     if spec.penalty is not None:
         is_plain |= evidence * jnp.log(ratio) < spec.bic_weight * jnp.log(
             sample.weights.sum() * searched
-        )
+        ) + 2 * (found.freedom - 2)
     return {Status.LINEAR_LINK if is_extended else Status.NO_SIGNAL: is_plain}
 
 

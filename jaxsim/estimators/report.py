@@ -1,6 +1,6 @@
 """From where a search ended to the record that users see."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +41,7 @@ def report(
     )
     scaling, _, lattice, _, _, share, _ = setup.prepared
     head, doubts = index.head(direction), doubts or {}
-    faults = {
+    faults: dict[Status, Any] = {
         Status.BAD_OPTION: ~adjusted.usable,
         Status.NONFINITE: ~jnp.isfinite(unexplained + direction.sum()),
         Status.SEPARATION: link is not None and _is_separated(setup, direction, link),

@@ -9,7 +9,11 @@ from jaxsim.text import suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OWNERS = {"family": "m_estimate", "variance_fn": "efficient_sls"}
+_OWNERS = {
+    "family": "'m_estimate', 'huh_park' and the partially linear methods",
+    "variance_fn": "'efficient_sls'",
+    "start": "the M-estimators",
+}
 
 
 class OptionError(TypeError):
@@ -45,5 +49,5 @@ def check_options(estimator: Callable[..., Any], names: Iterable[str]) -> None:
     """Refuse an option that the estimator does not have."""
     known = option_names(estimator)
     for name in sorted(set(names).difference(known)):
-        remedy = f"It is for {_OWNERS[name]!r}." if name in _OWNERS else suggestion(name, known)
+        remedy = f"It is for {_OWNERS[name]}." if name in _OWNERS else suggestion(name, known)
         raise OptionError(f"Method {estimator.__name__!r} has no option {name!r}. {remedy}")

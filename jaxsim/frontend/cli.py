@@ -33,12 +33,17 @@ def _group() -> None:
 def fit(
     file: Annotated[Path, Argument(help="A CSV or other delimited text file with a header row.")],
     formula: Annotated[
-        str, Argument(help="Such as 'log(y) ~ x + I(x**2) + C(g)'. It is run as code.")
+        str,
+        Argument(
+            help="Such as 'log(y) ~ x + I(x**2) + C(g)', with any linear terms after '|'. "
+            "It is run as code."
+        ),
     ],
     method: Annotated[
         str | None,
         Option(
-            help="sls, klein_spady, m_estimate, efficient_sls or sml; or the direct uade, dwade, "
+            help="sls, klein_spady, m_estimate, efficient_sls or sml; the partially linear plsim, "
+            "extended_plsim, select_structure or select_variables; or the direct uade, dwade, "
             "horowitz_hardle, iade, opg, mave, huh_park, sir, kernel_sir, phd, pls, "
             "max_rank_correlation or monotone_rank. By default klein_spady for a response with "
             "two values, and otherwise sls."
@@ -78,7 +83,7 @@ def fit(
         int | None, Option(help="0: Nadaraya-Watson (default); 1: local linear.")
     ] = None,
     relative_bandwidth: Annotated[
-        float | None, Option(help="Fix the bandwidth at this many sd of the index.")
+        float | None, Option(help="Fix the bandwidth, relative to the spread of what is smoothed.")
     ] = None,
     refine: Annotated[
         bool | None,
@@ -100,6 +105,15 @@ def fit(
     ] = None,
     instrumental: Annotated[
         bool | None, Option(help="--no-instrumental gives those three's plain average.")
+    ] = None,
+    penalty: Annotated[
+        str | None, Option(help="To select by: scad (default), mcp or adaptive_lasso.")
+    ] = None,
+    bic_weight: Annotated[
+        float | None, Option(help="A selected coefficient costs this times log n (default 2).")
+    ] = None,
+    plot_path: Annotated[
+        Path | None, Option(help="Draw the penalised path in this new file, as path.png.")
     ] = None,
     max_steps: Annotated[
         int | None, Option(help="The most optimiser steps (default 1000).")
@@ -135,6 +149,8 @@ def fit(
         "refine": refine,
         "max_steps": max_steps,
         "tolerance": tolerance,
+        "penalty": penalty,
+        "bic_weight": bic_weight,
         "start": start,
         "directions": directions,
         "slices": slices,
@@ -151,8 +167,12 @@ def fit(
     with _reported():
         if bootstrap_kind is not None and bootstrap is None:
             raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
-        if by and (wald or effects or bands or bootstrap):
-            raise ValueError("With --by, tests, effects, bands and the bootstrap need Python.")
+        if by and (wald or effects or bands or bootstrap or plot_path):
+            raise ValueError(
+                "With --by, tests, effects, bands, plots and the bootstrap need Python."
+            )
+        if plot_path is not None and plot_path.exists():
+            raise ValueError(f"{plot_path} exists. Remove it, or give --plot-path another name.")
         request = Request.of(formula, method, covariance, options)
         data = read_table(file, formula, encoding)
         results = fit_groups(request, data, by) if by else request.run(data, analyser)
@@ -163,6 +183,8 @@ def fit(
             sections += [extras.bands(results, key)] if bands else []
             if bootstrap is not None:
                 sections.append(extras.bootstrap(results, bootstrap, bootstrap_kind, key))
+        if plot_path is not None:
+            results.plot_path().savefig(plot_path, format=plot_path.suffix[1:] or "png")
         results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
     if as_json:
         typer.echo(json.dumps(results.to_dict() | {s.key: s.values for s in sections}, indent=2))

@@ -25,6 +25,7 @@ class Design:
     per_row: dict[str, np.ndarray]  # Those of weights, cluster and trim that were given.
     names: list[str]
     columns_of: dict[str, list[int]]  # For each variable and each term.
+    linear: tuple[int, ...]  # The columns of terms after a "|".
     response: str
     coding: str | None  # Which label of a two-valued response is 1.
     missing: dict[str, int]  # Missing values by column.
@@ -127,7 +128,8 @@ def build_design(
     response = str(parsed.formula.lhs[0])
     y, coding = _response(matrices.lhs, response, frame.index)
     columns_of: dict[str, list[int]] = {name: [] for name in levels}
-    for term, positions in matrices.rhs.model_spec.term_indices.items():
+    terms = matrices.rhs.model_spec.term_indices
+    for term, positions in terms.items():
         for name in dict.fromkeys([str(term), *parsed.reads[str(term)]]):
             columns_of.setdefault(name, []).extend(k - 1 for k in positions if k)
     return Design(
@@ -136,6 +138,14 @@ def build_design(
         per_row={name: values[keep].astype(DTYPES[name]) for name, values in per_row.items()},
         names=list(matrices.rhs.model_spec.column_names[1:]),
         columns_of=columns_of,
+        linear=tuple(
+            sorted(
+                k - 1
+                for term, positions in terms.items()
+                if str(term) in parsed.linear
+                for k in positions
+            )
+        ),
         response=response,
         coding=coding,
         missing=missing,

@@ -10,7 +10,7 @@ from jaxsim.frontend.analysis import Analysis
 from jaxsim.frontend.columns import where
 from jaxsim.frontend.design import Design
 from jaxsim.frontend.errors import DataError
-from jaxsim.records import Fit
+from jaxsim.records import Fit, PartialFit
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -72,6 +72,9 @@ def check_status(design: Design, status: Status) -> None:
 
 def coefficient_names(design: Design, fit: Fit) -> list[str]:
     """The covariates' names, or those of `index_fn`'s parameters, such as "w[0, 1]"."""
+    if fit.spec.parts is not None:
+        index, linear = ([design.names[k] for k in part] for part in fit.spec.parts)
+        return index + [f"linear({name})" if name in index else name for name in linear]
     if fit.spec.index_fn is None:
         return design.names
     return [
@@ -87,7 +90,7 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     found = [Status(int(fit.status)).message] if fit.status else []
     if fit.status == Status.NO_OVERLAP:
         gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
-        found[0] += f" The covariate is {names[np.abs(fit.coef * gaps).argmax()]!r}."
+        found[0] += f" The covariate is {names[np.abs(fit.full_coef * gaps).argmax()]!r}."
     if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
             f"Least squares ends {analysis.bias.degrees:.1f}° from this index, more than chance "
@@ -100,12 +103,14 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             "bend, as skewed or discrete ones do. So it may be biased, and its intervals leave "
             "that out. 'sls' and 'mave' need no such thing."
         )
-    if len(names) > 1 and all(_is_discrete(column) for column in design.x.T):
+    used = np.flatnonzero(fit.support[0] if isinstance(fit, PartialFit) else np.ones(len(names)))
+    if len(used) > 1 and all(_is_discrete(design.x[:, k]) for k in used):
         found.append(
-            f"No covariate is continuous: each of {listing(names)} has at most {_DISCRETE} "
-            "values. A range of directions may then fit equally well."
+            f"No covariate is continuous: each of {listing(names[k] for k in used)} has at most "
+            f"{_DISCRETE} values. A range of directions may then fit equally well."
         )
     if fit.spec.chart == "first" and z[0] < _CLEARLY_NONZERO:
+        names, z = coefficient_names(design, fit), np.nan_to_num(z[: fit.coef.size])
         remedy = f"Put {names[z.argmax()]!r} first, or use" if z.argmax() else "Use"
         found.append(
             f"The chart divides by the coefficient of {names[0]!r}, which is not clearly "
@@ -115,6 +120,11 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         found.append(
             f"{listing(np.array(coefficient_names(design, fit))[np.isnan(z)])} can change without "
             "changing the fit, and so have no standard errors. Predictions and effects are sound."
+        )
+    if (components := getattr(fit, "components", None)) is not None and components < len(names):
+        found.append(
+            f"With {components} components for {len(names)} covariates the estimate is shrunk, and "
+            "its intervals leave that bias out. Collinear columns share their effect arbitrarily."
         )
     if fit.cluster is not None and fit.cluster.max() + 1 < _FEW_CLUSTERS:
         found.append(
@@ -136,9 +146,9 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     if fit.outliers:
         wild = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
         found.append(
-            f"Rows with a wild value of {listing(np.array(names)[wild])} counted less, or not at "
-            f"all, in the coefficients ({fit.outliers} of {len(design.y)}). Check those values, "
-            "or transform the column, say by a logarithm."
+            f"Rows with a wild value of {listing(np.array(design.names)[wild])} counted less, or "
+            f"not at all, in the coefficients ({fit.outliers} of {len(design.y)}). Check those "
+            "values, or transform the column, say by a logarithm."
         )
     return found
 

@@ -25,13 +25,13 @@ def fit(
     """Fit a single-index model to a data frame, in float64, with robust standard errors.
 
     Args:
-        formula: Such as "log(wage) ~ age + I(age**2) + C(region)". A formula is code:
-            take one only from someone you trust.
+        formula: Such as "log(wage) ~ age + I(age**2) + C(region)"; terms after a "|" are linear.
+            A formula is code: take one only from someone you trust.
         data: A pandas DataFrame, or a dict of columns. Rows with a missing value in a
             column that is used are dropped and counted.
-        method: "sls", "klein_spady", "m_estimate", "efficient_sls", "sml", or a direct estimator
-            such as "sir" or "mave". The default is "m_estimate" if a `family` is given,
-            "klein_spady" for a response with two values, and otherwise "sls".
+        method: An estimator's name, such as "sls", "sml", "sir" or "select_structure". The default
+            is "plsim" if there is a "|", "m_estimate" if a `family` is given, "klein_spady" for a
+            response with two values, and otherwise "sls".
         weights: A column's name, or one value a row. Their scale does not matter.
         cluster: A column's name, or one label a row.
         covariance: "robust", "clustered" or "model"; by default clustered if there are

@@ -12,10 +12,11 @@ from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
 from jaxsim.frontend.errors import DataError
-from jaxsim.text import suggestion
+from jaxsim.text import listing, suggestion
 
 FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}  # On top of formulaic's own.
 
+_DOT = re.compile(r"(?<![\w.`])\.(?![\w.`])")
 _QUOTED = re.compile(r"`([^`]*)`")
 
 
@@ -27,17 +28,20 @@ class Parsed(NamedTuple):
     covariates: list[str]
     factors: set[str]
     reads: dict[str, list[str]]  # The columns that each term on the right reads.
+    linear: set[str]  # The terms after a "|".
 
 
 def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     """Parse "response ~ terms", in which "." stands for the `columns` not named as `options`."""
     spoken_for = {name.casefold() for name in (*options, text.partition("~")[0].strip(" `"))}
     others = [name for name in columns if name.casefold() not in spoken_for]
+    context = {"__formulaic_variables_available__": others}
     try:
         # With an intercept, factors lose a level, as they must: the link absorbs a constant.
-        formula: Any = Formula(
-            f"{text} + 1", _context={"__formulaic_variables_available__": others}
-        )
+        formula: Any = Formula(f"{text} + 1", _context=context)
+        linear: set[str] = set()
+        if isinstance(parts := getattr(formula, "rhs", None), tuple) and len(parts) == 2:
+            formula, linear = _joined(text, formula)
     except (FormulaicError, SyntaxError) as error:
         raise DataError(
             f"The formula {text!r} cannot be read: {str(error).splitlines()[0]} "
@@ -54,15 +58,47 @@ def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     factors: set[str] = set()
     response, covariates = (_columns(side, columns, factors) for side in sides)
     reads = {str(term): _columns([term], columns, factors) for term in formula.rhs}
-    return Parsed(formula, response, covariates, factors, reads)
+    return Parsed(formula, response, covariates, factors, reads, linear)
 
 
-def _refuse_silent_algebra(text: str, columns: Sequence[str]) -> None:
-    """Outside a function, operators act on terms, and some mistakes just vanish."""
+def _joined(text: str, formula: Any) -> tuple[Any, set[str]]:
+    """One formula from "y ~ index terms | linear terms", and the second kind of term."""
+    first, second = ([term for term in part if term.degree] for part in formula.rhs)
+    shared, dots = (
+        [term for term in first if term in second],
+        [bool(_DOT.search(part)) for part in _outside_calls(text).split("|")],
+    )
+    if shared and not any(dots):
+        raise DataError(
+            f"{listing(shared)} is on both sides of '|'. To let covariates be in both parts, "
+            "leave the '|' out and use 'extended_plsim' or 'select_structure'."
+        )
+    # A "." stands for what the other side does not name.
+    second = [term for term in second if not (dots[1] and term in shared)]
+    first = [term for term in first if term not in second]
+    if not (first and second):
+        raise DataError(f"The formula {text!r} needs covariates on each side of '|'.")
+    right = SimpleFormula([*Formula("1"), *first, *second])  # type: ignore[misc]
+    return Formula(lhs=formula.lhs, rhs=right), set(map(str, second))
+
+
+def has_linear_part(text: str) -> bool:
+    """Whether terms follow a "|"."""
+    return "|" in _outside_calls(text)
+
+
+def _outside_calls(text: str) -> str:
+    """The formula with 0 for each call, and _k_ for the k-th name in backticks."""
     quoted = _QUOTED.findall(text)
     outside, replaced = _QUOTED.sub(lambda m: f"_{quoted.index(m[1])}_", text), 1
     while replaced:
         outside, replaced = re.subn(r"[\w.]+\([^()]*\)|\{[^{}]*\}", "0", outside)
+    return outside
+
+
+def _refuse_silent_algebra(text: str, columns: Sequence[str]) -> None:
+    """Outside a function, operators act on terms, and some mistakes just vanish."""
+    quoted, outside = _QUOTED.findall(text), _outside_calls(text)
     if re.search(r"\w\s*(\*\*|\^)\s*\d", outside):
         raise DataError(f"In the formula {text!r}, write a power inside I(), as I(x**2).")
     if "-" in outside.partition("~")[0]:

@@ -10,18 +10,19 @@ import pandas as pd
 from jaxsim import families
 from jaxsim.arrays import as_trim, check_choice, check_positive
 from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.signatures import check_options
+from jaxsim.estimators.signatures import check_options, option_names
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
 from jaxsim.frontend.design import Design, build_design
 from jaxsim.frontend.errors import DataError
+from jaxsim.frontend.formula import has_linear_part
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
 from jaxsim.records import Fit
 from jaxsim.status import Status
 from jaxsim.text import listing
 
-_TRACED = ("start", "relative_bandwidth", "key", "trim")
+_TRACED = ("start", "relative_bandwidth", "key", "trim", "support")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +42,17 @@ class Request:
         cls, formula: str, method: str | None, covariance: str | None, options: dict[str, Any]
     ) -> "Request":
         """Check the options, and sort out those that have one value a row."""
+        if method is None and has_linear_part(formula):
+            method = "plsim"
         method = "m_estimate" if method is None and options.get("family") is not None else method
         check_choice("method", method or "sls", METHODS)
         check_options(METHODS[method or "sls"].fit_fn, options)
         options = {name: value for name, value in options.items() if value is not None}
-        if "z" in options:
-            raise TypeError("`z` is for arrays. Here every covariate goes in the formula.")
+        if options.keys() & {"z", "linear"}:
+            raise TypeError(
+                "`z` and `linear` are for arrays. Here every covariate goes in the formula, with "
+                "any linear ones after '|'."
+            )
         per_row: dict[str, Any] = {
             k: options.pop(k) for k in ("weights", "cluster") if k in options
         }
@@ -68,7 +74,8 @@ class Request:
 
     def with_method(self, design: Design) -> "Request":
         """Choose the method, or its family, if the user did not."""
-        if self.method == "huh_park" and design.is_two_valued and "family" not in self.options:
+        is_open = self.method not in (None, "m_estimate") and self._takes("family")
+        if is_open and design.is_two_valued and "family" not in self.options:
             options = self.options | {"family": "bernoulli"}
             return dataclasses.replace(self, options=options, is_method_chosen=True)
         if self.method is not None:
@@ -80,6 +87,13 @@ class Request:
         """Pad the arrays, checking now what cannot be checked once they are traced."""
         assert self.method is not None
         options = dict(self.options)
+        if design.linear:
+            if not self._takes("linear"):
+                raise DataError(
+                    f"Method {self.method!r} takes no terms after '|'. Write '+' in its place, or "
+                    "use 'plsim' or 'select_variables'."
+                )
+            options["linear"] = design.linear
         name = "bernoulli" if self.method == "klein_spady" else options.get("family", "gaussian")
         family = families.as_family(name)
         if family is families.bernoulli and (
@@ -92,6 +106,8 @@ class Request:
             arrays["family"] = options.pop("family")
         if "key" in arrays:
             arrays["key"] = as_key(arrays["key"])
+        if "support" in arrays:
+            arrays["support"] = np.asarray(arrays["support"])
         if "trim" in arrays:
             with jax.enable_x64(True):
                 arrays["trim"] = as_trim(arrays["trim"], len(design.y))
@@ -100,7 +116,9 @@ class Request:
         if isinstance(arrays.get("start"), str):
             options["start"] = arrays.pop("start")
         elif "start" in arrays and "index_fn" not in options:
-            arrays["start"] = _start(arrays["start"], design.names)
+            arrays["start"] = _start(
+                arrays["start"], np.delete(design.names, design.linear).tolist()
+            )
         per_row = jax.tree.map(pad, {"weights": np.ones_like(design.y), **design.per_row})
         settings = Settings(self.method, self.covariance, tuple(sorted(options.items())))
         return Job(self, design, pad(design.x), pad(design.y), per_row, arrays, settings)
@@ -112,6 +130,9 @@ class Request:
         with jax.enable_x64(True):
             analysis = analyser(job.x, job.y, job.per_row | job.arrays, job.settings)
         return job.results(jax.device_get(analysis))
+
+    def _takes(self, option: str) -> bool:
+        return option in option_names(METHODS[self.method or "sls"].fit_fn)
 
 
 class Job(NamedTuple):

@@ -17,6 +17,7 @@ from jaxsim.frontend.diagnosis import coefficient_names
 from jaxsim.frontend.effects import effects_table
 from jaxsim.frontend.errors import DataError, FitWarning
 from jaxsim.frontend.hypotheses import restrictions
+from jaxsim.frontend.path_figure import draw_path
 from jaxsim.frontend.resampling import BootstrapResults
 from jaxsim.frontend.summary import render
 from jaxsim.inference import prediction
@@ -25,7 +26,7 @@ from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
-from jaxsim.records import DirectFit, Test
+from jaxsim.records import GROUPS, DirectFit, PartialFit, Test
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -46,6 +47,9 @@ class Results:
         linear_criterion: The same for a linear, logit or log-linear model.
         directions: For a direct estimator, a frame with one column for each; otherwise None.
         eigenvalues, relative_bandwidth, duan_li_bound, components: As in a `DirectFit`, or None.
+        linear_coef, groups: For a partially linear fit, Series by covariate: β, which also ends
+            `coef`, and which part each is in. Otherwise None.
+        path, lambdas: If the support was chosen: the penalised `Path`, and its best (λ1, λ2).
         family: With any parameter that was estimated.
         status: How the fit ended.
         warnings: Messages on what needs care.
@@ -80,7 +84,14 @@ class Results:
         self.response_bandwidth = jax.tree.map(float, fit.response_bandwidth)
         self.linear_criterion, self.family = float(linear_criterion), fit.family
         self.status, self.warnings, self.spec = Status(int(fit.status)), concerns, fit.spec
-        self.directions = None
+        self.directions = self.linear_coef = self.groups = self.lambdas = None
+        self.path = getattr(fit, "path", None)
+        if isinstance(fit, PartialFit):
+            own = np.array(design.names)[fit.entries[fit.coef.size :] - len(design.names)]
+            self.linear_coef = pd.Series(np.array(fit.linear_coef), own, name="linear_coef")
+            self.groups = pd.Series(np.array(GROUPS)[fit.groups], design.names, name="group")
+        if self.path is not None:
+            self.lambdas = tuple(self.path.lambdas[np.array(self.path.best)].tolist())
         if isinstance(fit, DirectFit):
             self.directions = pd.DataFrame(np.array(fit.directions).T, names).rename(
                 columns=lambda k: k + 1
@@ -111,7 +122,7 @@ class Results:
         """Like `predict`, the index itself, on the axis of `link_bands`."""
 
         def index(fit: Any, x: Any, y: Any, at: Any) -> Any:
-            return at @ fit.coef if self.params is None else fit.centred_index(at)
+            return at @ fit.full_coef if self.params is None else fit.centred_index(at)
 
         return self._at_rows(index, data, ["index"]).iloc[:, 0]
 
@@ -156,6 +167,12 @@ class Results:
         A list is tested jointly.
         """
         groups = self._design.columns_of if self.params is None else {}
+        if isinstance(self._fit, PartialFit):  # A variable may have a coefficient in each part.
+            columns, is_free = self._fit.entries % len(self._design.names), self.std_errors.notna()
+            groups = {
+                name: np.flatnonzero(np.isin(columns, own) & is_free).tolist()
+                for name, own in groups.items()
+            }
         matrix, value = restrictions(hypothesis, list(self.coef.index), groups)
         if not 0 < len(matrix) < len(self.coef) + (self.params is not None):
             raise DataError(
@@ -198,9 +215,15 @@ class Results:
             )
         return results
 
+    def plot_path(self) -> Any:
+        """A matplotlib figure of the penalised coefficients against λ; see its `savefig`."""
+        if not isinstance(self._fit, PartialFit) or self.path is None:
+            raise ValueError("Only 'select_structure' and 'select_variables' have a path.")
+        return draw_path(self._fit, self._design.names)
+
     def to_dict(self) -> dict[str, Any]:
         """The results as plain values, ready for JSON; None stands for NaN."""
-        fields = {
+        fields: dict[str, Any] = {
             "formula": self.formula,
             "method": self.spec.method,
             "family": None if self.spec.method == "sml" else self.family.name,
@@ -219,6 +242,9 @@ class Results:
             fields["directions"] = list(self.directions.to_dict().values())
             names = "eigenvalues relative_bandwidth duan_li_bound components"
             fields |= {name: np.asarray(getattr(self, name)).tolist() for name in names.split()}
+        if self.groups is not None and self.linear_coef is not None:
+            fields |= {"linear_coef": self.linear_coef.to_dict(), "groups": self.groups.to_dict()}
+            fields["lambdas"] = self.lambdas
         return without_nan(fields)
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.signatures import option_names
 from jaxsim.frontend.design import Design
 from jaxsim.text import printable
 
@@ -26,6 +27,13 @@ _ERRORS = {
     "model": "Standard errors are model-based: they take the variance function to be right.",
 }
 _EIGENVALUES = 6  # Shown, at most.
+_LINEAR_SCALES = ("", ", in the log of the mean", ", in the log odds")
+_GROUP_TITLES = {
+    "both": "In both",
+    "index": "Index only",
+    "linear": "Linear only",
+    "irrelevant": "Irrelevant",
+}
 _HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
 _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 
@@ -44,12 +52,14 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
     facts = {
         "Formula": results.formula,
         "Method": is_method_chosen
-        and spec.recipe is None
+        and spec.method == "klein_spady"
         and "Klein-Spady, because the response has two values",
-        "Family": spec.method in ("m_estimate", "huh_park") and family.name + sizes,
+        "Family": "family" in option_names(METHODS[spec.method].fit_fn) and family.name + sizes,
         "Response": design.coding,
         "Rows": _rows(results, design),
         "Scale": _SCALES[spec.chart],
+        "Penalty": results.lambdas
+        and "{}, λ1 = {:.3g}, λ2 = {:.3g}".format(spec.penalty, *results.lambdas),
         **_direct_facts(results),
         "Bandwidth" if spec.recipe is None else "Link's bandwidth": bandwidth,
     } | _criteria(results)
@@ -57,7 +67,8 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
     lines = [f"Single-index model: {method}", ""]
     lines += [f"{name:<{width}}{fact}" for name, fact in facts.items() if fact]
     columns = [results.coef, results.std_errors, results.z_values, results.p_values]
-    lines += ["", *table(pd.concat([*columns, results.conf_int()], axis=1)), ""]
+    estimates = pd.concat([*columns, results.conf_int()], axis=1)
+    lines += ["", *(table(estimates) if spec.parts is None else _by_part(results, estimates)), ""]
     if results.directions is not None and results.directions.shape[1] > 1:
         frame = results.directions.add_prefix("direction ")
         lines += [*table(frame, is_by_covariate=True), "", "All else is of the first direction."]
@@ -67,6 +78,8 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
         )
     else:
         lines.append(_ERRORS[results.covariance_kind])
+    if spec.penalty is not None:
+        lines.append("They take the groups as known.")
     for message in results.warnings:
         lines += textwrap.wrap(f"Warning: {message}", 88)
     return "\n".join(map(printable, lines))
@@ -95,9 +108,37 @@ def table(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[str]:
     ]
 
 
+def _by_part(results: "Results", estimates: pd.DataFrame) -> list[str]:
+    """The table of coefficients that are not 0, under a heading for each part; then any groups."""
+    assert results.groups is not None
+    assert results.linear_coef is not None
+    count = len(estimates) - len(results.linear_coef)
+    labels = [*estimates.index[:count], *results.linear_coef.index]
+    kept = (estimates.coef != 0).to_numpy()
+    header, *rows = table(estimates.set_axis([f"  {label}" for label in labels])[kept])
+    split, scale = int(kept[:count].sum()), _LINEAR_SCALES[_bounds(results)]
+    lines = [header, "Index", *rows[:split]]
+    lines += [f"Linear part{scale}", *rows[split:]] * (split < len(rows))
+    if results.path is not None:
+        lines.append("")
+        for group, title in _GROUP_TITLES.items():
+            members = ", ".join(results.groups.index[results.groups == group])
+            lines += textwrap.wrap(
+                members, 88, initial_indent=f"{title:<13}", subsequent_indent=" " * 13
+            )
+    return lines
+
+
+def _bounds(results: "Results") -> int:
+    return math.isfinite(results.family.lower) + math.isfinite(results.family.upper)
+
+
 def _direct_facts(results: "Results") -> dict[str, str]:
+    values = results.eigenvalues
     facts = {
-        "Eigenvalues": results.eigenvalues,
+        "Eigenvalues": None
+        if values is None
+        else np.where(abs(values) > 1e-12 * abs(values[0]), values, 0),
         "Duan-Li bound on sin²": results.duan_li_bound,
         "Components": results.components,
         "Relative bandwidth": results.relative_bandwidth,
@@ -112,8 +153,7 @@ def _direct_facts(results: "Results") -> dict[str, str]:
 def _criteria(results: "Results") -> dict[str, str]:
     family, is_density = results.family, results.response_bandwidth is not None
     name = "MSE" if family.is_gaussian and not is_density else "loss"
-    bounds = math.isfinite(family.lower) + math.isfinite(family.upper)
-    rival = "normal linear" if is_density else ("linear", "log-linear", "logit")[bounds]
+    rival = "normal linear" if is_density else ("linear", "log-linear", "logit")[_bounds(results)]
     text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)
     text += ", with the estimated weights" * (results.spec.method == "efficient_sls")
     if math.isfinite(results.linear_criterion):

@@ -31,7 +31,7 @@ def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Erro
     """Hausman's test against `sls`, from the difference of the two fits' influence rows."""
     inputs = fit.solution.inputs._replace(relative_bandwidth=None, family=families.gaussian)
     rival = fit_mean(x, y, inputs, None, None, Spec(method="sls", chart="standard"))
-    coef, rows, _ = mean_influence(rival, x, y, errors)
+    coef, rows, *_ = mean_influence(rival, x, y, errors)
     resumed, sd = resume(as_index_fit(fit, x, y), x, y), fit.solution.scaling.sd
     indices = blank_absent(x - fit.solution.scaling.centre, resumed.population) @ jnp.stack(
         [found.coef, coef], 1

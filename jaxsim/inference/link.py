@@ -49,13 +49,15 @@ class FittedLink(NamedTuple):
         if isinstance(index, GeneralIndex):
             mean, sd = index.moments(self.resumed.sample, direction)
             return (index.raw(x, direction) - mean) / sd
-        return (x - self.scaling.centre) @ (self.scaling.whitener @ index.head(direction))
+        if isinstance(index, PartialIndex):  # With exact zeros.
+            return (x - self.scaling.centre) @ (index.standardised(direction)[0] / index.sd)
+        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction)
 
     def offset(self, x: Array, direction: Array) -> Float[Array, " m"]:
         """Any linear part at rows x."""
-        if not isinstance(self.resumed.model.indexer, PartialIndex):
+        if not isinstance(index := self.resumed.model.indexer, PartialIndex):
             return jnp.zeros_like(x[:, 0])
-        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction[x.shape[1] :])
+        return (x - self.scaling.centre) @ (index.standardised(direction)[1] / index.sd)
 
     def locate(self, index: Array) -> Place:
         """Find the knots around each value of that argument."""
@@ -87,8 +89,8 @@ def fit_link(
         growth = (
             0 * head
             if chart == "standard"
-            else jax.grad(lambda c: jnp.log(jnp.abs(charts.size(c, chart))))(head)
-        )  # type: ignore[arg-type]
+            else jax.grad(lambda c: jnp.log(jnp.abs(charts.size(c, str(chart)))))(head)
+        )
         turns -= jnp.outer(own @ growth, resumed.model.indexer.normal(resumed.direction))
     elif isinstance(resumed.model.indexer, GeneralIndex):
         turns = rows / resumed.model.indexer.pace

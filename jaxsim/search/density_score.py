@@ -138,7 +138,12 @@ def solve_score(sample: Sample, model: Model, start: Found, spec: Spec) -> Found
         pace = jnp.where(turn @ last < -0.5 * last @ last, pace / 2, jnp.minimum(1.2 * pace, 1))
         optimum = _optimum(sample, model.indexer.move(direction, shorten(pace * turn)), score)
         converged = (half @ half < tolerance**2) | (turn @ turn < jnp.finfo(turn.dtype).eps / 100)
-        found = Found(optimum, found.steps + 1, converged, score.evidence < 0, found.disagree)
+        found = found._replace(
+            optimum=optimum,
+            steps=found.steps + 1,
+            converged=converged,
+            no_signal=score.evidence < 0,
+        )
         return found, turn, pace
 
     def unfinished(state: State) -> Array:

@@ -20,7 +20,7 @@ class Radial(NamedTuple):
     """Such a kernel, on these points. Only rows in one cell see each other."""
 
     z: Float[Array, "n p"]
-    bandwidth: Float[Array, ""]
+    bandwidth: Array | float
     order: int
     dimension: Array | int  # Under p if some columns are all 0.
     cell: Int[Array, " n"] | None = None

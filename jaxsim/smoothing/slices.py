@@ -28,15 +28,15 @@ def ranks(values: Array, weights: Array) -> Ranks:
 def slice_edges(values: Array, weights: Array, slices: int) -> Float[Array, " slices-1"]:
     """The least value in each slice but the first; infinity for slices that are not needed.
 
-    Each value has its own slice if there are enough. Otherwise a row's slice follows from its
-    rank, and there are fewer if they would have under 10 rows each. A subsample sets the edges.
+    Each value has its own slice if there are enough, of 5 rows on average. Otherwise a row's slice
+    follows from its rank, and there are few enough for 10 rows each. A subsample sets the edges.
     """
     rows, taken = subsample(values.size, SLICING_ROWS, weights)
     line, (middle, dense) = _sorted_ranks(values[rows], weights[rows] * taken)
     count = jnp.clip(line.present // 10, 2, slices)
     # A rank that falls on an edge must not be left to rounding.
     by_rank = jnp.floor(middle * count + 1e-4).astype(jnp.int32)
-    number = jnp.where(dense.max() < slices, dense, by_rank)
+    number = jnp.where(dense.max() < jnp.clip(line.present // 5, 2, slices), dense, by_rank)
     later = number >= jnp.arange(1, slices)[:, None]
     edges = jnp.where(later, line.place, jnp.inf).min(axis=1)
     # The subsample may have missed every row of a rare class.

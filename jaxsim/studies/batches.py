@@ -73,7 +73,9 @@ def batch(
     """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((x, y, options))):
         raise TypeError("`batch` runs from the host. Inside jit or grad, use jax.vmap.")
-    arrays = {"x": x, "y": y} | {k: v for k, v in options.items() if v is not None}
+    arrays = {"x": x, "y": y} | {
+        k: v for k, v in with_static_columns(options).items() if v is not None
+    }
     is_ragged = isinstance(y, list | tuple) and len({np.shape(member) for member in y}) > 1
     if is_ragged:
         arrays |= _padded(arrays)
@@ -152,6 +154,16 @@ def _padded(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
 def _are_shares(trim: Any) -> bool:
     """Whether `trim` is a share, or one a member, rather than masks."""
     return bool(np.isscalar(trim) or np.isscalar(trim[0]))
+
+
+def with_static_columns(options: dict[str, Any]) -> dict[str, Any]:
+    """A list of `linear` columns sets the result's shape, so it cannot be traced."""
+    linear: Any = options.get("linear")
+    return (
+        options | {"linear": tuple(np.asarray(linear).tolist())}
+        if np.ndim(linear) == 1
+        else options
+    )
 
 
 def is_hashable(value: Any) -> bool:

@@ -25,6 +25,9 @@ LINKS: dict[str, Callable[[Array], Array]] = {
     "step": lambda u: jnp.tanh(5 * u),
     "wave": lambda u: jnp.sin(2 * u),
     "oscillating": lambda u: jnp.cos(4 * u),
+    "cosine": lambda u: 2 * jnp.cos(1.5 * u),
+    "sine": lambda u: 2 * jnp.sin(1.5 * u),
+    "convex": lambda u: jnp.exp(u / 1.5),
     # Probabilities.
     "logit": lambda u: jax.nn.sigmoid(2 * u),
     "cloglog": lambda u: -jnp.expm1(-jnp.exp(1.3 * u - 0.5)),
@@ -101,6 +104,7 @@ class Draw(NamedTuple):
     y: Float[Array, " n"]
     coef: Float[Array, " p"]
     cluster: Array | None = None
+    linear_coef: Float[Array, " p"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,8 +114,11 @@ class Design:
     Attributes:
         link: A name in `LINKS`, or an elementwise function.
         coef: The true θ. If None, each sample draws its own from the unit sphere.
+        linear_coef: β, for a partially linear mean: x @ β is added to the link, or for a response
+            of a family to its logit or logarithm.
         p: The number of covariates, if `coef` is None.
         covariates: A name in `COVARIATES`, or a function of `(key, shape)`.
+        binary: Columns, from 0, that are then replaced by 1 if they are positive and 0 if not.
         correlation: Between neighbouring columns, as in an AR(1) process.
         response: "gaussian", "t3" or "lopsided" for added noise; or "bernoulli", "poisson",
             "negative_binomial", "gamma" or "inverse_gaussian".
@@ -131,6 +138,8 @@ class Design:
     noise: float = 0.5
     spread: str | Callable[[Array, Array], Array] = "constant"
     clusters: int | None = None
+    linear_coef: Sequence[float] | None = None
+    binary: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         for name, table in (("link", LINKS), ("covariates", COVARIATES), ("spread", SPREADS)):
@@ -148,6 +157,16 @@ class Design:
         if self.p is None:
             raise ValueError("A design needs `coef`, or `p` for a new direction in each sample.")
         check_count("p", self.p, 2, MAX_COVARIATES)
+        if self.linear_coef is not None:
+            linear = np.asarray(self.linear_coef)
+            if self.coef is None or linear.shape != (self.p,) or linear.dtype.kind not in "iuf":
+                raise ValueError(f"`linear_coef` needs `coef`, and as many numbers: {self.p}.")
+            object.__setattr__(self, "linear_coef", tuple(map(float, linear)))
+        if np.ndim(self.binary) != 1 or not set(self.binary) <= set(range(self.p)):
+            raise ValueError(
+                f"`binary` must list column numbers under {self.p}, not {self.binary!r}."
+            )
+        object.__setattr__(self, "binary", tuple(map(int, self.binary)))
         for name, low, high in (("noise", 0, math.inf), ("correlation", -0.999, 1)):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not low <= value < high:
@@ -172,10 +191,10 @@ class Design:
     def draw_covariates(self, key: Array, n: int) -> Float[Array, "n p"]:
         """Independent rows."""
         x = _function(self.covariates, COVARIATES)(key, (n, self.p))
-        if not self.correlation:
-            return x
-        lags = np.abs(np.subtract.outer(*[np.arange(x.shape[1])] * 2))
-        return x @ np.linalg.cholesky(self.correlation**lags).T.astype(x.dtype)
+        if self.correlation:
+            lags = np.abs(np.subtract.outer(*[np.arange(x.shape[1])] * 2))
+            x = x @ np.linalg.cholesky(self.correlation**lags).T.astype(x.dtype)
+        return jnp.where(np.isin(range(x.shape[1]), self.binary), x > 0, x) if self.binary else x
 
     @full_precision
     def __call__(self, key: Array, n: int) -> Draw:
@@ -193,13 +212,17 @@ class Design:
             shock = (shock + law(keys[3], (self.clusters,))[cluster]) / 2**0.5
         index = x @ coef
         mean, noise = self.link_fn(index), self.noise * _function(self.spread, SPREADS)(x, index)
+        linear_coef = None if self.linear_coef is None else jnp.array(self.linear_coef)
+        if linear_coef is not None:
+            family = families.FAMILIES.get(self.response, families.gaussian)
+            mean = family.inverse_link(family.link(mean) + x @ linear_coef)
         if self.response == "bernoulli":
             y = jnp.where((mean >= 0) & (mean <= 1), ndtr(shock) < mean, jnp.nan)
         elif self.response in FAMILIES:
             y = jnp.where(mean > 0, FAMILIES[self.response](keys[2], jnp.abs(mean), noise), jnp.nan)
         else:
             y = mean + noise * shock
-        return Draw(x, y.astype(x.dtype), coef, cluster)
+        return Draw(x, y.astype(x.dtype), coef, cluster, linear_coef)
 
 
 def _function(choice: Any, table: dict[str, Any]) -> Callable[..., Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxsim import charts
 from jaxsim.arrays import check_choice, check_count
 from jaxsim.inference.distributions import check_level
-from jaxsim.studies.batches import Estimator, is_hashable
+from jaxsim.studies.batches import Estimator, is_hashable, with_static_columns
 from jaxsim.studies.designs import Design
 from jaxsim.studies.scoring import MEASURES, Drawer, Scorer
 
@@ -28,6 +28,7 @@ class Cell(NamedTuple):
     drawer: Drawer
     scorer: Scorer
     arrays: dict[str, Any]  # The estimator's options that are arrays.
+    scores: dict[str, Any]  # The shapes of what it records.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +83,7 @@ def make_plan(
             )
     measures = tuple(sorted({*measures, *["errors"] * bool(measures)}))
 
-    cells, traced = [], set()
+    cells, traced = [], {}
     for label, design in designs.items():
         if not callable(design):
             raise TypeError(f"Design {label!r} must be a Design or a function of (key, n).")
@@ -100,12 +101,24 @@ def make_plan(
                 try:
                     estimator, arrays = _as_estimator(name, estimators[name])
                     scorer = Scorer(estimator, chart, float(level), measures)
-                    if (signature := (name, draw.x.shape[1], draw.cluster is None)) not in traced:
-                        jax.eval_shape(scorer, draw, arrays)
+                    if (
+                        signature := (name, draw.x.shape[1], jax.tree.structure(draw))
+                    ) not in traced:
+                        traced[signature] = jax.eval_shape(scorer, draw, arrays)
                 except (TypeError, ValueError) as error:
                     raise ValueError(f"Estimator {name!r}: {error}") from error
-                traced.add(signature)
-                cells.append(Cell(label, int(n), name, draw.x.shape[1], drawer, scorer, arrays))
+                cells.append(
+                    Cell(
+                        label,
+                        int(n),
+                        name,
+                        draw.x.shape[1],
+                        drawer,
+                        scorer,
+                        arrays,
+                        traced[signature],
+                    )
+                )
     for name in estimators.keys() - {cell.estimator for cell in cells}:
         raise ValueError(f"No design lists the estimator {name!r}. List it, or remove it.")
     return Plan(cells, int(replications), int(seed))
@@ -117,6 +130,7 @@ def _as_estimator(name: str, entry: Any) -> tuple[Estimator, dict[str, Any]]:
     method = options.pop("method", "m_estimate" if "family" in options else name)
     if "chart" in options:
         raise ValueError("`chart` is set for the whole study, so that estimators can be compared.")
+    options = with_static_columns(options)
     arrays = {k: np.asarray(options.pop(k)) for k in list(options) if not is_hashable(options[k])}
     if isinstance(options.get("key"), int):
         arrays["key"] = jax.random.key(options.pop("key"))  # type: ignore[assignment]

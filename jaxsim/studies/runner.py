@@ -40,7 +40,8 @@ def simulate(
 
     Args:
         design: A `Design`; or any JAX function of `(key, n)` that returns x, y and the true
-            coefficients, and optionally cluster labels; or a dict of these by name.
+            coefficients, and optionally cluster labels and linear coefficients; or a dict of
+            these by name.
         sizes: Sample sizes.
         estimators: A method's name or a function `f(x, y)`; or a list of these; or a dict by
             name, whose values may also be dicts of `method` and its options.
@@ -97,9 +98,13 @@ def run(
 
 def columns(plan: Plan) -> list[str]:
     """The header of the table of replications."""
-    p, measures = max(cell.p for cell in plan.cells), plan.cells[0].scorer.measures
+    p, measures = (
+        max(cell.scores["coef"].size for cell in plan.cells),
+        plan.cells[0].scorer.measures,
+    )
     names = ["design", "n", "estimator", "replication", "status", "seconds", "angle"]
     names += [column for measure in measures for column in MEASURES[measure]]
+    names += ["recovered"] * any("recovered" in cell.scores for cell in plan.cells)
     kinds = BY_COEFFICIENT if measures else BY_COEFFICIENT[:2]
     return names + [f"{kind}_{k + 1}" for kind in kinds for k in range(p)]
 

@@ -10,13 +10,13 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsim import charts
-from jaxsim.arrays import full_precision
+from jaxsim.arrays import as_vector, full_precision
 from jaxsim.inference.bands import link_bands
-from jaxsim.inference.covariance import standard_covariance
+from jaxsim.inference.covariance import in_chart, standard_covariance
 from jaxsim.inference.distributions import critical_value
 from jaxsim.inference.effects import marginal_effects
 from jaxsim.linear.algebra import unit
-from jaxsim.records import Errors, Fit
+from jaxsim.records import Errors, Fit, PartialFit
 from jaxsim.status import Status
 from jaxsim.studies.batches import Estimator
 from jaxsim.studies.designs import Draw
@@ -51,7 +51,10 @@ class Drawer:
                 f"of shapes (n, p), (n,) and (p,); with n = {self.n} it gave {shapes or result}."
             )
         x, y, coef = (jnp.asarray(part, float) for part in result[:3])
-        return Draw(x, y, coef, *result[3:])
+        draw = Draw(x, y, coef, *result[3:])
+        if draw.linear_coef is None:
+            return draw
+        return draw._replace(linear_coef=as_vector("linear_coef", draw.linear_coef, coef.size))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,33 +69,42 @@ class Scorer:
     @full_precision
     def __call__(self, draw: Draw, arrays: dict[str, Any]) -> dict[str, Any]:
         """A row's numbers, and what `against_link` needs for the rest."""
-        x, y, truth, cluster = draw
+        x, y, truth, cluster, linear_truth = draw
         if cluster is not None and self.estimator.takes("cluster"):
             arrays = {"cluster": cluster} | arrays
-        fit = self.estimator({"x": x, "y": y}, arrays)
+        fit, p = self.estimator({"x": x, "y": y}, arrays), truth.size
         coef, covariance, freedom = self._estimate(fit, x, y)
         centred = x - x.mean(axis=0)
-        sign = jnp.where((centred @ coef) @ (centred @ truth) < 0, -1, 1)
+        sign = jnp.where((centred @ coef[:p]) @ (centred @ truth) < 0, -1, 1)
+        whole_truth = truth
+        if coef.size > p or linear_truth is not None:  # β follows α; what lacks one has zeros.
+            whole_truth = jnp.append(truth, 0 * truth if linear_truth is None else linear_truth)
+            coef, covariance = (jnp.pad(a, (0, 2 * p - len(a))) for a in (coef, covariance))
 
-        def in_chart(chart: str) -> tuple[Array, Array]:
+        def charted(chart: str) -> tuple[Array, Array]:
             def convert(coef: Array) -> Array:
-                return charts.normalize(sign * coef, chart, x)
+                return in_chart(coef.at[:p].multiply(sign), chart, coef.size - p, x)
 
             jacobian = jax.jacfwd(convert)(coef)
             return convert(coef), jnp.sqrt(jnp.sum(jacobian @ covariance * jacobian, axis=1))
 
-        (estimate, errors), (standard, standard_errors) = in_chart(self.chart), in_chart("standard")
-        true, critical = charts.normalize(truth, self.chart, x), critical_value(self.level, freedom)
+        (estimate, errors), (standard, standard_errors) = charted(self.chart), charted("standard")
+        true, critical = (
+            in_chart(whole_truth, self.chart, coef.size - p, x),
+            critical_value(self.level, freedom),
+        )
         status = jnp.asarray(getattr(fit, "status", 0), jnp.int32)
         is_lost = (status < Status.NONFINITE) & ~jnp.isfinite(estimate).all()
         status = jnp.where(is_lost, Status.NONFINITE, status)
-        gap = jnp.minimum(*(jnp.linalg.norm(unit(coef) - s * unit(truth)) for s in (1, -1)))
+        gap = jnp.minimum(*(jnp.linalg.norm(unit(coef[:p]) - s * unit(truth)) for s in (1, -1)))
         row = {
             "status": status,
             "angle": jnp.where(status < Status.NONFINITE, jnp.degrees(2 * jnp.arcsin(gap / 2)), 90),
             "coef": jnp.where(status < Status.NONFINITE, estimate, jnp.nan),
             "true": true,
         }
+        if isinstance(fit, PartialFit) and fit.path is not None:
+            row["recovered"] = jnp.all((estimate == 0) == (true == 0))
         if self._has_errors(fit):
             is_usable = status < Status.NONFINITE
             row |= {
@@ -100,9 +112,14 @@ class Scorer:
                 "covered": is_usable & (jnp.abs(estimate - true) <= critical * errors),
             }
             row["rejected"] = is_usable & (jnp.abs(standard) > critical * standard_errors)
+            if coef.size > p:  # A zero that was not estimated has no interval.
+                for name in ("std_error", "covered"):
+                    row[name] = jnp.where((estimate == 0) & (true == 0), jnp.nan, row[name])
             if self.chart == "first":  # That coefficient is fixed.
                 for name in ("std_error", "covered"):
                     row[name] = row[name].astype(float).at[0].set(jnp.nan)
+        if coef.size > p and len(self.measures) > 1:
+            raise ValueError("A study scores effects and bands only for a single index.")
         if isinstance(fit, Fit) and "effects" in self.measures:
             effects = marginal_effects(fit, x, y)
             row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]
@@ -121,6 +138,12 @@ class Scorer:
 
     def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
         """Coefficients, their covariance (0 if there is none), and its degrees of freedom."""
+        if isinstance(fit, PartialFit):
+            spread = jnp.eye(fit.support.size, dtype=x.dtype)[:, fit.entries]
+            if not self._has_errors(fit):
+                return spread @ fit.flat_coef, 0 * spread @ spread.T, None
+            coef, covariance, _ = jax.jit(standard_covariance)(fit, x, y, Errors(fit.cluster))
+            return spread @ coef, spread @ covariance @ spread.T, Errors(fit.cluster).freedom
         coef = getattr(fit, "coef", fit)
         if not isinstance(coef, jax.Array) or coef.shape != x.shape[1:]:
             raise ValueError(

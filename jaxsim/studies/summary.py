@@ -36,7 +36,9 @@ class Study:
 
     def __repr__(self) -> str:
         cells = self.summary.drop_duplicates(CELL)
-        rates = dict.fromkeys((name for name in cells if name.endswith("_coverage")), ".3f")
+        rates = dict.fromkeys(
+            (name for name in cells if name.endswith(("_coverage", "recovered"))), ".3f"
+        )
         styles = {
             "median_angle": ".2f",
             "rms_angle": ".2f",
@@ -99,7 +101,7 @@ def _of_cell(rows: pd.DataFrame) -> dict[str, Any]:
     if "covered_1" in rows:
         covered = rows.filter(regex="^covered_")
         found |= _mean("mean_coverage", covered.mean(axis=1))
-    for name in rows.filter(regex="_coverage$"):
+    for name in rows.filter(regex="_coverage$|^recovered$"):
         found |= _mean(str(name), rows[name])
     failed = rows.status >= Status.NONFINITE
     errors, covered = (

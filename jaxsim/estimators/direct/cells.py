@@ -1,7 +1,7 @@
 """Average derivatives with discrete covariates too (Horowitz and Härdle 1996)."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +57,7 @@ class _Layout(NamedTuple):
     cell: Int[Array, " n"]  # `_MOST_CELLS` for a row that is not used.
     whitener: Float[Array, "p p"]  # Within cells, of the standardised continuous columns.
     bandwidth: Float[Array, ""]
-    pace: Float[Array, ""] | None = None  # For `average_slope`.
+    error_scale: Float[Array, ""] | None = None  # For `average_slope`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Cells(PairedRecipe):
     """The recipe of `horowitz_hardle`."""
 
     discrete: int  # How many columns, at the end; 0 to find them.
+    needs_continuous: ClassVar[bool] = False
 
     def tune(self, problem: Problem) -> _Layout:  # noqa: D102
         (n, p), (_, y, w) = problem.x.shape, problem.sample
@@ -79,22 +80,23 @@ class Cells(PairedRecipe):
         cell = jnp.where(matches.any(1), matches.argmax(1), _MOST_CELLS).astype(jnp.int32)
         w *= cell < _MOST_CELLS
         continuous = _standardised(problem) * ~is_discrete
-        within = continuous - _means(continuous, w, cell)[1][cell]
-        root = inverse_root(gram(within, w) / w.sum() + jnp.diag(is_discrete))
-        layout = _Layout(is_discrete, cell, root.T * ~is_discrete, problem.n)
+        tame = problem.tame_weights * (cell < _MOST_CELLS)
+        within = continuous - _means(continuous, tame, cell)[1][cell]
+        root = inverse_root(gram(within, tame) / tame.sum() + jnp.diag(is_discrete))
+        layout = _Layout(is_discrete, cell, root.T * ~is_discrete, jnp.ones_like(y[0]))
         plug_in = plug_in_bandwidth(self._kernel(problem, layout), y, w, self.instrumental)
         return layout._replace(bandwidth=problem.bandwidth(plug_in))
 
     def tune_for_errors(self, problem: Problem, layout: _Layout) -> _Layout:  # noqa: D102
         (_, y, w), kernel = problem.sample, self._kernel(problem, layout)
         w *= layout.cell < _MOST_CELLS
-        return layout._replace(pace=single_count(kernel, y, w, self.instrumental))
+        return layout._replace(error_scale=single_count(kernel, y, w, self.instrumental))
 
     def solve(self, problem: Problem, layout: _Layout) -> Estimate:  # noqa: D102
-        (_, y, w), (is_discrete, cell, whitener, bandwidth, pace) = problem.sample, layout
+        (_, y, w), (is_discrete, cell, whitener, bandwidth, error_scale) = problem.sample, layout
         x, kernel = _standardised(problem), self._kernel(problem, layout)
         w *= cell < _MOST_CELLS
-        slope, flat = average_slope(kernel, y, w, self.instrumental, pace)
+        slope, flat = average_slope(kernel, y, w, self.instrumental, error_scale)
         shifts, overlap = _shifts(kernel.z @ slope, y, w, cell)
         totals, levels = _means(x * is_discrete, w, cell)
         levels -= totals @ levels / totals.sum()
@@ -104,7 +106,11 @@ class Cells(PairedRecipe):
         direction = lax.linalg.triangular_solve(problem.scaling.whitener, coef, left_side=True)
         has_rank = jnp.all(jnp.diag(root) ** 2 < jnp.finfo(y.dtype).eps ** -0.5)
         is_sound = has_rank & (overlap | ~is_discrete.any()) & ~is_discrete.all()
-        faults = {Status.BAD_CELLS: ~is_sound, Status.FLAT_SLOPE: flat}
+        faults = {
+            Status.DISCRETE: jnp.any(discrete_columns(problem.x) & ~is_discrete),
+            Status.BAD_CELLS: ~is_sound,
+            Status.FLAT_SLOPE: flat,
+        }
         return Estimate(direction[None], faults, {"relative_bandwidth": bandwidth})
 
     def _kernel(self, problem: Problem, layout: _Layout) -> Radial:

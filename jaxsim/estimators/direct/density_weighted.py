@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.arrays import check_choice
-from jaxsim.estimators.direct.checks import discrete_columns, is_flat
+from jaxsim.estimators.direct.checks import is_flat
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import (
     MAX_KERNEL_COVARIATES,
@@ -62,6 +62,7 @@ class PairedRecipe(Recipe):
     instrumental: bool
     max_rows: ClassVar[float] = MAX_PAIRED_ROWS
     max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    needs_continuous: ClassVar[bool] = True
 
     @classmethod
     def of(cls, order: int, instrumental: bool, *more: Any) -> "PairedRecipe":
@@ -70,19 +71,19 @@ class PairedRecipe(Recipe):
         check_choice("instrumental", instrumental, (True, False))
         return cls(int(order), bool(instrumental), *more)
 
-    def kernel_on(self, z: Array, bandwidth: Array) -> Radial:
+    def kernel_on(self, z: Array, bandwidth: Array | float = 1.0) -> Radial:
         """The kernel on these points."""
         return Radial(z, bandwidth, self.order, z.shape[1])
 
 
 @dataclasses.dataclass(frozen=True)
 class DensityWeighted(PairedRecipe):
-    """The recipe of `dwade`. Its tuning is the bandwidth, and `average_slope`'s `pace`."""
+    """The recipe of `dwade`. Its tuning is the bandwidth, and `average_slope`'s `error_scale`."""
 
     def tune(self, problem: Problem) -> tuple[Array, None]:  # noqa: D102
         z, y, w = problem.sample
         return problem.bandwidth(
-            plug_in_bandwidth(self.kernel_on(z, problem.n), y, w, self.instrumental)
+            plug_in_bandwidth(self.kernel_on(z), y, w, self.instrumental)
         ), None
 
     def tune_for_errors(self, problem: Problem, tuning: Any) -> tuple[Array, Array]:  # noqa: D102
@@ -90,18 +91,20 @@ class DensityWeighted(PairedRecipe):
         return tuning[0], single_count(self.kernel_on(z, tuning[0]), y, w, self.instrumental)
 
     def solve(self, problem: Problem, tuning: tuple[Array, Array | None]) -> Estimate:  # noqa: D102
-        (z, y, w), (bandwidth, pace) = problem.sample, tuning
-        slope, flat = average_slope(self.kernel_on(z, bandwidth), y, w, self.instrumental, pace)
-        faults = {Status.DISCRETE: discrete_columns(problem.x).any(), Status.FLAT_SLOPE: flat}
+        (z, y, w), (bandwidth, error_scale) = problem.sample, tuning
+        slope, flat = average_slope(
+            self.kernel_on(z, bandwidth), y, w, self.instrumental, error_scale
+        )
+        faults = {Status.FLAT_SLOPE: flat}
         return Estimate(slope[None], faults, {"relative_bandwidth": bandwidth})
 
 
 def average_slope(
-    kernel: Radial, y: Array, w: Array, instrumental: bool, pace: Array | None = None
+    kernel: Radial, y: Array, w: Array, instrumental: bool, error_scale: Array | None = None
 ) -> tuple[Float[Array, " p"], Array]:
     """δ up to a positive factor, and whether it may be 0. A column of zeros gets the slope 0.
 
-    Its derivative is multiplied by any `pace`.
+    Its derivative is multiplied by any `error_scale`.
     """
     slope, rows, pulled = _average(kernel, y, w)
     average = slope
@@ -111,7 +114,9 @@ def average_slope(
             pulled * (y - w @ y / w.sum() - kernel.z @ slope)[:, None]
         )  # Near enough for a check.
     still = lax.stop_gradient(slope)
-    return slope if pace is None else still + pace * (slope - still), is_flat(average, rows)
+    return slope if error_scale is None else still + error_scale * (slope - still), is_flat(
+        average, rows
+    )
 
 
 def single_count(kernel: Radial, y: Array, w: Array, instrumental: bool) -> Array:
@@ -177,4 +182,4 @@ def _shares(kernel: Radial, w: Array) -> Array:
         return w / (w.sum() ** 2 - w @ w)
     total, squares = (jnp.zeros_like(w).at[kernel.cell].add(v)[kernel.cell] for v in (w, w**2))
     pairs = total**2 - squares
-    return w * total / (w.sum() * jnp.where(pairs > 0, pairs, jnp.inf))
+    return w * total * (pairs > 0) / (w.sum() * jnp.where(pairs > 0, pairs, 1))

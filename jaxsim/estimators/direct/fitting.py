@@ -19,6 +19,7 @@ from jaxsim.arrays import (
     full_precision,
 )
 from jaxsim.clusters import as_cluster
+from jaxsim.estimators.direct.checks import discrete_columns
 from jaxsim.estimators.direct.link import as_index_fit, with_link
 from jaxsim.estimators.direct.recipe import Problem, Recipe, weight_influence
 from jaxsim.estimators.sandwich import mean_influence, unshrunk
@@ -92,7 +93,10 @@ def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: S
     directions, faults, fields, _ = spec.recipe.solve(problem, tuning)
     directions, scaling = unit(directions), problem.scaling
     refusals = {code: holds for code, holds in faults.items() if not code.has_estimate}
-    faults = refusals | {Status.NONFINITE: ~jnp.isfinite(directions).all()} | faults
+    # A kernel in all the covariates does not reach from one of a dummy's values to the other.
+    if spec.recipe.needs_continuous or not getattr(spec.recipe, "refine", True):
+        refusals[Status.DISCRETE] = discrete_columns(problem.x).any()
+    faults = refusals | {Status.TOO_SPARSE: ~jnp.isfinite(directions).all()} | faults
     status = jnp.where(setup.status > 0, setup.status, first_fault(faults))
     void = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(x.dtype)
     sizes = void * jnp.stack([signed_size(d, setup.prepared, spec.chart) for d in directions])  # type: ignore[arg-type]
@@ -138,6 +142,7 @@ def _pose(x: Array, y: Array, inputs: Inputs, spec: Spec) -> tuple[Setup, Proble
     (z, response, w), given = setup.sample, inputs.weights
     problem = Problem(
         Sample(blank_absent(z, w), response, w),
+        setup.prepared.tame.weights,
         fill_absent(x, given),
         fill_absent(y, given),
         setup.prepared.scaling,

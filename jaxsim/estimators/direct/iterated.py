@@ -34,7 +34,7 @@ _SPACING_ROWS = (256, 4096)
 def iade(x: ArrayLike, y: ArrayLike, **options: Any) -> DirectFit:
     """The mean of local linear slopes, in windows that narrow along it and widen across it.
 
-    It needs a link with a trend, and little of the covariates.
+    It needs continuous covariates and a link with a trend.
     """
     return run("iade", Iterated(), x, y, **options)
 
@@ -59,6 +59,7 @@ class Iterated(Recipe):
     """The recipe of `iade`."""
 
     max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    needs_continuous: ClassVar[bool] = True
 
     def tune(self, problem: Problem) -> _Window:
         """The last round's window."""
@@ -88,18 +89,21 @@ class Iterated(Recipe):
     def solve(self, problem: Problem, window: _Window) -> Estimate:  # noqa: D102
         slope, rows = weight_influence(lambda problem: window.average(problem)[0], problem)
         faults = {
-            Status.TOO_FEW_ROWS: jnp.sum(problem.sample.weights > 0) < 2 * (slope.size + 1),
+            Status.TOO_SPARSE: jnp.sum(problem.sample.weights > 0) < 2 * (slope.size + 1),
             Status.FLAT_SLOPE: is_flat(slope, rows),
         }
         return Estimate(slope[None], faults, {}, window.average(problem)[1].overfit())
 
 
 def _spacing(sample: Sample) -> Array:
-    """The median distance to the k-th neighbour, with k = max(4(p + 1), √n); by bisection."""
+    """The median distance to the k-th neighbour that is not a copy; k = max(4(p + 1), √n)."""
     centres, rows = (sample.thinned(most, sample.weights) for most in _SPACING_ROWS)
     n, present = jnp.sum(sample.weights > 0), (rows.weights > 0).astype(rows.y.dtype)
     k = jnp.minimum(jnp.maximum(4 * (sample.z.shape[1] + 1), jnp.ceil(jnp.sqrt(n))), n - 1)
-    squares, wanted = squared_distances(centres.z, rows.z), (k + 0.5) * present.sum() / n
+    squares, wanted = squared_distances(centres.z, rows.z), (k - 0.5) * present.sum() / n
+    squares = jnp.where(
+        squares > 1e-5 * jnp.sum(centres.z**2, 1)[:, None] + 1e-12, squares, jnp.inf
+    )
 
     def halve(step: Array, squared: Array) -> Array:
         is_full = (squares <= squared).astype(present.dtype) @ present >= wanted

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim import families
-from jaxsim.estimators.direct.checks import discrete_columns, is_flat
+from jaxsim.estimators.direct.checks import is_flat
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.gradients import full_width
 from jaxsim.estimators.direct.recipe import (
@@ -61,6 +61,7 @@ class LocalLikelihood(Recipe):
     """The recipe of `huh_park`."""
 
     max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    needs_continuous: ClassVar[bool] = True
 
     def tune(self, problem: Problem) -> tuple[Float[Array, "m 1+p"], Bool[Array, " m"]]:
         """The local models, and which of them count."""
@@ -84,7 +85,6 @@ class LocalLikelihood(Recipe):
 
         slope, rows = weight_influence(average, problem)
         faults = {
-            Status.DISCRETE: discrete_columns(problem.x).any(),
             Status.FLAT_SLOPE: is_flat(slope, rows),
         }
         return Estimate(slope[None], faults, {"relative_bandwidth": _width(problem)})

@@ -129,8 +129,9 @@ def _update(planes: Planes, basis: Float[Array, "p k"], width: Array) -> Float[A
     (p, k), slopes = basis.shape, planes.slopes(width, basis)
     weighted = planes.weights[:, None] * slopes
     matrix = jnp.einsum("ma,mb,mij->iajb", weighted, slopes, planes.spread).reshape(p * k, -1)
-    root = inverse_root(matrix)
-    basis = ((root @ (planes.cross.T @ weighted).ravel()) @ root).reshape(p, k)
+    ridge = jnp.finfo(width.dtype).eps ** 0.5 * jnp.trace(matrix) / p  # On the step.
+    root = inverse_root(matrix + ridge * jnp.eye(p * k, dtype=width.dtype))
+    basis = ((root @ (planes.cross.T @ weighted + ridge * basis).ravel()) @ root).reshape(p, k)
     return leading(gram(slopes @ basis.T, planes.weights), k)[1].T
 
 

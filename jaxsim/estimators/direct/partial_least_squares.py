@@ -77,8 +77,15 @@ class Krylov(Recipe):
         expected = (w * (y - mean[-1])) ** 2 @ jnp.sum((z - mean[:-1]) ** 2, axis=1) / w.sum() ** 2
         freedom = jnp.trace(spread) ** 2 / jnp.sum(spread**2)
         flat = size < expected * chance_limit(freedom) / freedom
+        # Columns that are collinear leave fewer components than there are covariates.
+        rank = jnp.sum(
+            jnp.linalg.eigvalsh(lax.stop_gradient(spread)) > jnp.finfo(y.dtype).eps ** 0.6,
+            dtype=jnp.int32,
+        )
         return Estimate(
-            path[components - 1][None], {Status.FLAT_SLOPE: flat}, {"components": components}
+            path[components - 1][None],
+            {Status.FLAT_SLOPE: flat},
+            {"components": jnp.minimum(components, rank)},
         )
 
     def _most(self, problem: Problem) -> int:

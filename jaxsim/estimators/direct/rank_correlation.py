@@ -90,7 +90,7 @@ class Ranked(Recipe):
             tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(problem.n)
             return _Peak(*ascend(gradient, peak.direction, factor * width, tolerance)), None
 
-        first = _Peak(unit(_trend(sample, found)[0] + 1e-12), jnp.ones((), bool))
+        first = _Peak(unit(_trend(problem, found)[0] + 1e-12), jnp.ones((), bool))
         return lax.scan(climb, first, jnp.array([4, 2, 1], width.dtype))[0]
 
     def solve(self, problem: Problem, peak: _Peak) -> Estimate:  # noqa: D102
@@ -98,7 +98,7 @@ class Ranked(Recipe):
         found = ranks(problem.y, sample.weights)
         direction = as_root(self._equations, True, peak.direction, (sample, found, width))
         faults = {
-            Status.FLAT_SLOPE: is_flat(*_trend(sample, found)),
+            Status.FLAT_SLOPE: is_flat(*_trend(problem, found)),
             Status.NOT_MONOTONE: falls(sample.z @ direction, found.middle, sample.weights),
             Status.NOT_CONVERGED: ~peak.converged,
         }
@@ -138,9 +138,9 @@ def _width(problem: Problem) -> Array:
     return problem.bandwidth(0.5 * problem.n ** (-1 / 3))
 
 
-def _trend(sample: Sample, found: Ranks) -> tuple[Array, Array]:
+def _trend(problem: Problem, found: Ranks) -> tuple[Array, Array]:
     """The least-squares slopes of the ranks, and each row's influence on them."""
-    z, _, w = sample
-    scores = found.middle - 0.5
+    z, w = problem.sample.z, problem.tame_weights
+    scores = found.middle - w @ found.middle / w.sum()
     slopes = (w * scores) @ z / w.sum()
     return slopes, z * (w * (scores - z @ slopes))[:, None] / w.sum()

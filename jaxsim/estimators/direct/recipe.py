@@ -23,6 +23,7 @@ class Problem(NamedTuple):
     """The data, in working units and as given; absent rows hold finite numbers."""
 
     sample: Sample
+    tame_weights: Float[Array, " n"]  # Unusual rows count less; z is white under these.
     x: Float[Array, "n p"]
     y: Float[Array, " n"]
     scaling: Scaling
@@ -59,6 +60,7 @@ class Recipe(abc.ABC):
     smooths: ClassVar[bool] = True  # If so, a link is cheap beside the fit, and comes with it.
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
+    needs_continuous: ClassVar[bool] = False
     max_rows: ClassVar[float] = float("inf")
     max_covariates: ClassVar[int] = MAX_COVARIATES
 

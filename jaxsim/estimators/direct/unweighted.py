@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.estimators.direct.checks import discrete_columns, is_flat
+from jaxsim.estimators.direct.checks import is_flat
 from jaxsim.estimators.direct.density_weighted import PairedRecipe
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import Estimate, Problem, weight_influence
@@ -44,7 +44,6 @@ class Unweighted(PairedRecipe):
         bandwidth = problem.bandwidth(problem.n ** (-1 / (problem.x.shape[1] + 6)))
         slope, rows = weight_influence(partial(self._slope, bandwidth), problem)
         faults = {
-            Status.DISCRETE: discrete_columns(problem.x).any(),
             Status.FLAT_SLOPE: is_flat(slope, rows),
         }
         return Estimate(slope[None], faults, {"relative_bandwidth": bandwidth})
