@@ -31,9 +31,8 @@ def against_r(design: jaxsim.Design, count: int) -> None:
     for name, run in (runs | {"PLSiMCpp": run_peer("plsim", samples)}).items():
         if run:
             degrees, error = np.median(angle(run[1][:, :3], truth[:3])), run[1][:, 3:] - truth[3:]
-            print(
-                f"| {name} | {1e3 * np.median(run[0]):,.1f} | {degrees:.2f}° | {np.mean(error**2) ** 0.5:.4f} |"
-            )
+            time, rmse = 1e3 * np.median(run[0]), np.mean(error**2) ** 0.5
+            print(f"| {name} | {time:,.1f} | {degrees:.2f}° | {rmse:.4f} |")
 
 
 def against_sls(designs: dict[str, jaxsim.Design], sizes: list[int]) -> None:

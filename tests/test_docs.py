@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[1]
         ("docs/front-door.md", "results"),
         ("docs/core.md", "fit"),
         ("docs/direct.md", "fit"),
+        ("docs/partially-linear.md", "fit"),
         ("docs/inference.md", "fit"),
         ("docs/studies.md", "fits"),
     ],
@@ -64,3 +65,13 @@ def test_the_gradient_finds_the_influential_row():
     names = run_example("row_influence.py")
     assert names["row"] == 7
     assert names["influence"][7] == pytest.approx(float(names["change"]), rel=0.3)
+
+
+def test_the_structure_example_finds_a_bend_in_ideology():
+    with pytest.warns(jaxsim.FitWarning, match="No covariate is continuous"):
+        names = run_example("party_structure.py")
+    results = names["results"]
+    assert results.groups[["selfLR", "DoleLR", "TVnews"]].tolist() == ["both", "both", "irrelevant"]
+    assert results.criterion < 0.9 * results.linear_criterion
+    assert results.to_dict()["groups"] == results.groups.to_dict()
+    assert names["figure"].read_bytes().startswith(b"\x89PNG")

@@ -61,17 +61,17 @@ def finish(
 
     The link is smoothed over `width` standard deviations of the index, or by REML if None.
     """
-    found = search(partial(_race, spec=spec), sample, model, start, width)
+    found = search(partial(run_race, spec=spec), sample, model, start, width)
     is_unique = not isinstance(model.indexer, GeneralIndex)
     return found._replace(
         optimum=as_root(equations, is_unique, found.optimum, (sample, model, width))
     )
 
 
-def _race(
+def run_race(
     sample: Sample, model: Model, start: Finalists | Found, width: Array | None, spec: Spec
 ) -> Found:
-    """Keep the most probable result."""
+    """`finish` with no derivative: keep the most probable result."""
     count, null = sample.weights.sum(), model.no_link(sample)[0]
     # A deviance is not a sum of squares: that of a rare event is small beside its variance.
     evidence = null.rss / null.variance

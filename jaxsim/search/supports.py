@@ -1,6 +1,7 @@
 """Choose which columns are in each part: refit the few supports that BIC may prefer."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import select, when
 from jaxsim.records import Spec
-from jaxsim.search.finish import Found, finish
+from jaxsim.search.finish import Found, run_race
 from jaxsim.search.model import Model
 from jaxsim.search.partial import PartialIndex
 from jaxsim.search.path import GRID, penalised
@@ -18,8 +19,10 @@ from jaxsim.search.quadratic import Quadratic
 from jaxsim.search.starts import Finalists
 
 _MOST_REFITS = 40
+_FIRST_STEPS = 30
 _PATH_REFITS = 3
 _SLACK = 3.0  # In BIC: how far behind a support may be predicted, and still be refitted.
+_STRAIGHT = 2.5  # Degrees of freedom.
 _PURE_SLACK = 60.0
 
 
@@ -85,7 +88,11 @@ def choose_support(
 
     def refit(state: _State) -> _State:
         own, is_first = model._replace(indexer=index.on(state.support)), state.refits == 0
-        found = finish(sample, own, state.finalists, width, spec)
+        # The first is only a point to expand about, and wanders if the link is straight.
+        most: Any = jnp.where(is_first, min(spec.max_steps, _FIRST_STEPS), spec.max_steps)
+        found = run_race(
+            sample, own, state.finalists, width, dataclasses.replace(spec, max_steps=most)
+        )
         near, shared = Quadratic.at(sample, own, found.optimum).with_users_line(state.support)
         dispersion = jnp.where(is_first, near.variance, state.dispersion)
         sizes = 1 / near.errors(allowed, shared)
@@ -119,7 +126,9 @@ def choose_support(
         start = index.on(pool.supports[k]).whitened(pool.points[k])
         rank = jnp.full_like(finalists.rank, jnp.inf).at[0].set(0)
         ahead = finalists._replace(directions=finalists.directions.at[0].set(start), rank=rank)
-        is_done = ~(predicted[k] < best.bic + _SLACK) | (state.refits + 1 >= _MOST_REFITS)
+        # Under a straight link every split fits alike, so a refit must promise a gain.
+        slack = jnp.where((best.found.freedom < _STRAIGHT) & (state.refits > 1), -1, _SLACK)
+        is_done = ~(predicted[k] < best.bic + slack) | (state.refits + 1 >= _MOST_REFITS)
         return _State(
             state.refits + 1, tried, best, dispersion, path, moves, pool.supports[k], ahead, is_done
         )
