@@ -15,16 +15,18 @@ from jaxsim.derivatives import as_root
 from jaxsim.estimators.criterion import Rows
 from jaxsim.estimators.partial_criterion import OffsetSmoother
 from jaxsim.estimators.partial_starts import partial_starts
-from jaxsim.estimators.pilot import Adjusted, adjust, needs_pilot
+from jaxsim.estimators.pilot import adjust, needs_pilot
 from jaxsim.estimators.problem import KernelProblem
 from jaxsim.estimators.report import Smoothing, report
-from jaxsim.estimators.setup import Setup, set_up
+from jaxsim.estimators.setup import set_up
 from jaxsim.linear.regression import regress
+from jaxsim.linear.scaling import Sample
 from jaxsim.loops import search
 from jaxsim.records import Inputs, PartialFit, Path, Spec
 from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.evidence import chance
 from jaxsim.search.finish import Found, finish
+from jaxsim.search.model import Model
 from jaxsim.search.partial import PartialIndex, orthogonal
 from jaxsim.search.path import lambdas
 from jaxsim.search.stationary import equations
@@ -47,13 +49,20 @@ def fit_partial(
     if needs_pilot(inputs, spec):
         pilot = finish(adjusted.sample, adjusted.model, finalists, width, spec)
         adjusted = adjust(setup, x, inputs, spec, pilot.optimum)
-    sample, model, index = adjusted.sample, adjusted.model, _indexer(setup)
+    sample, model, index = adjusted.sample, adjusted.model, setup.model.indexer
+    assert isinstance(index, PartialIndex)
     if spec.penalty is None:
         found = finish(sample, model, finalists, width, spec)
     else:
         trend = jnp.linalg.solve(index.columns, linear.slopes)
         chosen, path = search(
-            partial(choose_support, spec=spec), sample, model, finalists, trend, width
+            partial(choose_support, spec=spec),
+            sample,
+            model,
+            finalists,
+            trend,
+            setup.cluster,
+            width,
         )
         index, found = index.on(chosen.support), chosen.found
         model = model._replace(indexer=index)
@@ -72,41 +81,48 @@ def fit_partial(
     )
     bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
 
-    doubts = search(partial(_doubts, spec=spec), adjusted._replace(model=model), found)
-    fit = report(setup, adjusted, found, Smoothing(bandwidths[0], criterion), inputs, spec, doubts)
     assert spec.parts is not None
-    own, rest = (np.array(part, int) for part in spec.parts)
-    fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+    is_plain = search(partial(_is_plain, spec=spec), sample, model, found)
+    is_extended = spec.parts[0] == spec.parts[1]
+    doubts = {
+        Status.BAD_CHART: (spec.chart == "first") & ~index.support[0, spec.parts[0][0]],
+        Status.LINEAR_LINK: is_extended & is_plain,
+    }
+    if model.likelihood is None:  # The sign follows the link's trend, not the linear part's.
+        net = setup.sample.z @ (index.columns @ (linear_coef * index.sd)) / gain
+        tame = setup.prepared.tame._replace(y=setup.sample.y - net)
+        setup = setup._replace(prepared=setup.prepared._replace(tame=tame))
+    smoothing = Smoothing(bandwidths[0], criterion)
+    fit = report(
+        setup, adjusted, found._replace(no_signal=is_plain), smoothing, inputs, spec, doubts
+    )
+    fields: dict[str, Any] = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+    linear_coef = jnp.where(fit.status >= Status.NONFINITE, jnp.nan, linear_coef)
+    coefs = {"coef": fit.coef, "linear_coef": linear_coef[np.array(spec.parts[1], int)]}
+    fields |= {name: jnp.where(a == 0, 0, a) for name, a in coefs.items()}  # Not -0.
     return PartialFit(
-        **fields | {"coef": fit.coef[own]},
-        linear_coef=jnp.where(fit.status >= Status.NONFINITE, jnp.nan, linear_coef[rest]),
+        **fields,
         support=index.support,
-        path=None if path is None else _path(path, index, fit.coef, gain, sample.weights.sum()),
+        path=None
+        if path is None
+        else _path(path, index, fit.full_coef, gain, sample.weights.sum()),
     )
 
 
-def _indexer(setup: Setup) -> PartialIndex:
-    assert isinstance(setup.model.indexer, PartialIndex)
-    return setup.model.indexer
-
-
-def _doubts(adjusted: Adjusted, found: Found, spec: Spec) -> dict[Status, Array]:
+def _is_plain(sample: Sample, model: Model, found: Found, spec: Spec) -> Array:
     """Whether a linear model on the columns that may be linear would have done as well."""
-    sample, model, index = adjusted.sample, adjusted.model, adjusted.model.indexer
+    index, (null, least, _) = model.indexer, model.no_link(sample)
     assert isinstance(index, PartialIndex)
     assert spec.parts is not None
-    is_extended, (null, least, _) = spec.parts[0] == spec.parts[1], model.no_link(sample)
-    used = index.support.any(0) if is_extended else index.support[1]
+    used = index.support.any(0) if spec.parts[0] == spec.parts[1] else index.support[1]
     rival = regress(sample._replace(z=sample.z @ (index.columns * used)), model.likelihood)
     evidence, rounding = null.rss / null.variance, jnp.finfo(least.dtype).eps ** 0.5
     ratio = ((rival.loss - least) / evidence + rounding) / (found.optimum.unexplained + rounding)
     searched = len(spec.parts[0])
-    is_plain = evidence * jnp.log(ratio) < chance(found.freedom, 1 if spec.penalty else searched)
-    if spec.penalty is not None:
-        is_plain |= evidence * jnp.log(ratio) < spec.bic_weight * jnp.log(
-            sample.weights.sum() * searched
-        ) + 2 * (found.freedom - 2)
-    return {Status.LINEAR_LINK if is_extended else Status.NO_SIGNAL: is_plain}
+    bar = chance(found.freedom, searched)
+    if spec.penalty is not None:  # The index has paid for its columns, but for the first.
+        bar = spec.bic_weight * jnp.log(sample.weights.sum() * searched) + 2 * (found.freedom - 2)
+    return evidence * jnp.log(ratio) < bar
 
 
 def _path(path: Candidates, index: PartialIndex, coef: Array, gain: Array, count: Array) -> Path:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsim.estimators.pilot import Adjusted
@@ -13,7 +14,6 @@ from jaxsim.linear.overlap import SPLIT
 from jaxsim.records import IndexFit, Inputs, Solution, Spec
 from jaxsim.search.finish import Found
 from jaxsim.search.index import GeneralIndex
-from jaxsim.search.partial import PartialIndex
 from jaxsim.status import Status, first_fault
 
 
@@ -34,20 +34,20 @@ def report(
     spec: Spec,
     doubts: dict[Status, Array] | None = None,
 ) -> IndexFit:
-    """Choose the sign, the scale and the status; `doubts` are further statuses."""
+    """Choose the sign, the scale and the status; `doubts` are further statuses, the worst first."""
     (direction, link, penalty, unexplained, variance, decay), index = (
         found.optimum,
         setup.model.indexer,
     )
     scaling, _, lattice, _, _, share, _ = setup.prepared
-    head, doubts = index.head(direction), doubts or {}
+    head = index.head(direction)
     faults: dict[Status, Any] = {
         Status.BAD_OPTION: ~adjusted.usable,
         Status.NONFINITE: ~jnp.isfinite(unexplained + direction.sum()),
+        **(doubts or {}),
         Status.SEPARATION: link is not None and _is_separated(setup, direction, link),
-        **{code: holds for code, holds in doubts.items() if code != Status.NO_SIGNAL},
         Status.NOT_CONVERGED: ~found.converged,
-        Status.NO_SIGNAL: doubts.get(Status.NO_SIGNAL, found.no_signal),
+        Status.NO_SIGNAL: found.no_signal,
         Status.NO_OVERLAP: lattice is not None and lattice.separation(head).max() > SPLIT,
         Status.STARTS_DISAGREE: found.disagree,
     }
@@ -57,19 +57,10 @@ def report(
     if isinstance(index, GeneralIndex):
         coef, size = index.params(direction * void), 1 / index.moments(setup.sample, direction)[1]
     else:
-        coef, prepared = scaling.whitener @ head, setup.prepared
-        if isinstance(index, PartialIndex):
-            coef = index.coefficients(direction)[0]
-            line = setup.sample.z @ (index.columns @ (index.coefficients(direction)[1] * index.sd))
-            net = prepared.sample.y - (line if link is None else 0)
-            prepared = prepared._replace(tame=prepared.tame._replace(y=net))
-        size = signed_size(head, prepared, spec.chart)  # type: ignore[arg-type]
-        if spec.chart == "first" and spec.parts is not None:
-            size = coef[spec.parts[0][0]]
-            status = jnp.where((size == 0) & (status < Status.NONFINITE), Status.BAD_CHART, status)
-            void = jnp.where(size == 0, jnp.nan, void)
+        coef = index.coef(scaling.whitener, direction)
+        coef = coef if spec.parts is None else coef[np.array(spec.parts[0])]
+        size = signed_size(coef, head, setup.prepared, spec.chart)  # type: ignore[arg-type]
         coef = void * coef / size
-        coef = jnp.where(coef == 0, 0, coef) if spec.parts else coef  # No negative zeros.
         direction = void * direction.at[: head.size].multiply(jnp.sign(size))
         link = None if link is None else jnp.where(size < 0, link[::-1], link)
     bandwidth, criterion, response_bandwidth = jax.tree.map(lambda a: void * a, smoothing)

@@ -11,13 +11,13 @@ from jaxsim.records import Scaling
 _CLEAR_TREND = 3.0  # A robust t statistic.
 
 
-def signed_size(direction: Array, prepared: Prepared, chart: str) -> Array:
-    """What the direction's coefficients are divided by."""
+def signed_size(coef: Array, direction: Array, prepared: Prepared, chart: str) -> Array:
+    """What a direction's coefficients are divided by."""
     scaling, sample = prepared.scaling, prepared.sample
     if chart == "standard":
         size = standard_deviation(sample.z @ direction, sample.weights)
     else:
-        size = charts.size(scaling.whitener @ direction, chart)
+        size = charts.size(coef, chart)
     return size if chart == "first" else size * _orientation(direction, prepared.tame, scaling)
 
 

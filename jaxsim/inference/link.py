@@ -49,9 +49,7 @@ class FittedLink(NamedTuple):
         if isinstance(index, GeneralIndex):
             mean, sd = index.moments(self.resumed.sample, direction)
             return (index.raw(x, direction) - mean) / sd
-        if isinstance(index, PartialIndex):  # With exact zeros.
-            return (x - self.scaling.centre) @ (index.standardised(direction)[0] / index.sd)
-        return (x - self.scaling.centre) @ (self.scaling.whitener @ direction)
+        return (x - self.scaling.centre) @ index.coef(self.scaling.whitener, direction)
 
     def offset(self, x: Array, direction: Array) -> Float[Array, " m"]:
         """Any linear part at rows x."""

@@ -48,6 +48,10 @@ class LinearIndex:
         """The part of a direction that makes the index."""
         return direction
 
+    def coef(self, whitener: Array, direction: Array) -> Array:
+        """The index's coefficients for x itself."""
+        return whitener @ direction
+
     def size(self, direction: Array) -> Array | int:
         """How many unknowns that holds."""
         return direction.size

@@ -56,6 +56,10 @@ class PartialIndex(LinearIndex):
     def head(self, direction: Array) -> Array:  # noqa: D102
         return direction[..., : self.sd.size]
 
+    def coef(self, whitener: Array, direction: Array) -> Array:
+        """With exact zeros."""
+        return self.standardised(direction)[0] / self.sd
+
     def size(self, direction: Array) -> Array:  # noqa: D102
         return self.support[0].sum(dtype=direction.dtype)
 

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.clusters import cluster_sums
 from jaxsim.linear.algebra import inverse_root, solve
 from jaxsim.linear.scaling import Sample
 from jaxsim.search.model import Model
 from jaxsim.search.partial import PartialIndex, overlap_metric
 from jaxsim.search.profile import profile
 from jaxsim.search.stationary import Optimum
-from jaxsim.smoothing.spline import solve_link
+from jaxsim.smoothing.spline import locate, solve_link
 
 _CLEAR = 2.5  # Standard errors.
 _FIRM = 300.0  # A constraint's weight, against a typical coefficient's.
@@ -31,9 +33,12 @@ class Quadratic(NamedTuple):
     matrix: Float[Array, "2*p 2*p"]
     sphere: Float[Array, " p"]  # The gradient of the index's standard deviation.
     sd: Float[Array, " p"]
+    inflation: Float[Array, " p"]  # How far each column's robust variance exceeds the model's.
 
     @classmethod
-    def at(cls, sample: Sample, model: Model, optimum: Optimum) -> "Quadratic":
+    def at(
+        cls, sample: Sample, model: Model, optimum: Optimum, cluster: Array | None
+    ) -> "Quadratic":
         """Gauss-Newton's, in every coefficient whatever the support."""
         index, (direction, link, penalty, *_) = model.indexer, optimum
         assert isinstance(index, PartialIndex)
@@ -48,6 +53,17 @@ class Quadratic(NamedTuple):
         residuals = at.residuals if link is None else residuals
         both = jnp.kron(jnp.eye(2, dtype=direction.dtype), index.columns)
         variance = jnp.maximum(residuals.variance, jnp.finfo(direction.dtype).eps ** 0.5)
+        place, w = locate(model.basis, index.values(sample, direction)), working.weights
+        pulled = w * (model.net(working, direction).y - place.evaluate(at.link.coef))
+        # What is left of each column once the others are allowed for.
+        own = sample.z @ jnp.linalg.inv(index.columns).T
+
+        def inflation(factor: Array) -> Array:
+            scores = (pulled * factor)[:, None] * own
+            scores = scores if cluster is None else cluster_sums(scores, cluster)
+            return jnp.sum(scores**2, axis=0) / (variance * (w * factor**2) @ own**2)
+
+        factors = jnp.stack([place.evaluate(at.link.coef, 1), jnp.ones_like(w)])
         return cls(
             residuals.rss,
             at.link.freedom,
@@ -57,6 +73,7 @@ class Quadratic(NamedTuple):
             both.T @ at.curvature.matrix @ both,
             index.head(direction) @ index.columns,
             index.sd,
+            jnp.fmax(*lax.map(inflation, factors)).clip(1),
         )
 
     def held(self, allowed: Array, shared: Array, firmness: float) -> tuple[Array, Array]:

@@ -46,7 +46,7 @@ class _State(NamedTuple):
     refits: Array
     tried: Bool[Array, "most 2 p"]
     best: Chosen
-    dispersion: Array
+    noise: tuple[Array, Array]  # The first fit's `variance` and `inflation`.
     path: Candidates  # With the penalised coefficients as its points.
     moves: Candidates  # Next to the best.
     support: Bool[Array, "2 p"]  # The next to refit,
@@ -59,6 +59,7 @@ def choose_support(
     model: Model,
     finalists: Finalists,
     trend: Array,
+    cluster: Array | None,
     width: Array | None,
     spec: Spec,
 ) -> tuple[Chosen, Candidates]:
@@ -72,18 +73,18 @@ def choose_support(
     allowed, charge = index.support, spec.bic_weight * jnp.log(count)
     floor = count * jnp.finfo(count.dtype).eps ** 0.5  # Of a loss; below it, noise is rounding.
 
-    def bic(near: Quadratic, loss: Array, supports: Array, dispersion: Array) -> Array:
+    def bic(near: Quadratic, loss: Array, supports: Array, noise: Any) -> Array:
         fit = (
             count * jnp.log(jnp.maximum(loss, 0) / count + floor / count)
             if model.likelihood is None
-            else loss / dispersion
+            else loss / noise[0]
         )
-        free = supports.sum((-2, -1)) - 1 - supports.all(-2).any(-1)
+        free = supports.sum(-2) @ noise[1] - 1 - supports.all(-2).any(-1)
         return jnp.nan_to_num(fit + 2 * near.freedom + charge * free, nan=jnp.inf)
 
-    def scored(near: Quadratic, supports: Array, dispersion: Array) -> Candidates:
+    def scored(near: Quadratic, supports: Array, noise: Any) -> Candidates:
         points, losses = near.restricted(supports)
-        predicted = bic(near, losses, supports, dispersion)
+        predicted = bic(near, losses, supports, noise)
         return Candidates(supports, points, jnp.where(supports[:, 0].any(1), predicted, jnp.inf))
 
     def refit(state: _State) -> _State:
@@ -93,19 +94,21 @@ def choose_support(
         found = run_race(
             sample, own, state.finalists, width, dataclasses.replace(spec, max_steps=most)
         )
-        near, shared = Quadratic.at(sample, own, found.optimum).with_users_line(state.support)
-        dispersion = jnp.where(is_first, near.variance, state.dispersion)
+        near, shared = Quadratic.at(sample, own, found.optimum, cluster).with_users_line(
+            state.support
+        )
+        noise = select(is_first, (near.variance, near.inflation), state.noise)
         sizes = 1 / near.errors(allowed, shared)
 
         def trace(_: Candidates) -> Candidates:
             points = penalised(near, allowed, shared, count, spec.penalty)
             supports = _feasible(points != 0, jnp.abs(points) * sizes)
-            return scored(near, supports, dispersion)._replace(points=points * supports)
+            return scored(near, supports, noise)._replace(points=points * supports)
 
-        new = Chosen(found, state.support, bic(near, near.loss, state.support, dispersion))
+        new = Chosen(found, state.support, bic(near, near.loss, state.support, noise))
         wins = is_first | (new.bic < state.best.bic)
         moves = scored(
-            near, _neighbours(state.support, allowed, jnp.abs(near.point) * sizes), dispersion
+            near, _neighbours(state.support, allowed, jnp.abs(near.point) * sizes), noise
         )
         # Where the link hardly bends α is poorly known, and so is what the index alone would lose.
         is_near = allowed.all() & ~is_first & (moves.bic[-1] < new.bic + _PURE_SLACK)
@@ -130,7 +133,7 @@ def choose_support(
         slack = jnp.where((best.found.freedom < _STRAIGHT) & (state.refits > 1), -1, _SLACK)
         is_done = ~(predicted[k] < best.bic + slack) | (state.refits + 1 >= _MOST_REFITS)
         return _State(
-            state.refits + 1, tried, best, dispersion, path, moves, pool.supports[k], ahead, is_done
+            state.refits + 1, tried, best, noise, path, moves, pool.supports[k], ahead, is_done
         )
 
     def blank(size: int) -> Candidates:
@@ -142,7 +145,7 @@ def choose_support(
         jnp.int32(0),
         blank(_MOST_REFITS).supports,
         Chosen(unfitted, allowed, count),
-        count,
+        (count, trend),
         blank(GRID.size**2),
         blank(3 * trend.size + 1),
         allowed,

@@ -99,8 +99,10 @@ def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: S
     faults = refusals | {Status.TOO_SPARSE: ~jnp.isfinite(directions).all()} | faults
     status = jnp.where(setup.status > 0, setup.status, first_fault(faults))
     void = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(x.dtype)
-    sizes = void * jnp.stack([signed_size(d, setup.prepared, spec.chart) for d in directions])  # type: ignore[arg-type]
-    coefs = directions @ scaling.whitener.T / sizes[:, None]
+    coefs = directions @ scaling.whitener.T
+    size_fn = partial(signed_size, prepared=setup.prepared, chart=str(spec.chart))
+    sizes = void * jnp.stack([*map(size_fn, coefs, directions)])
+    coefs /= sizes[:, None]
     return DirectFit(
         coef=coefs[0],
         directions=coefs,
