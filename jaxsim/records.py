@@ -42,6 +42,11 @@ class Spec:
     penalty: Any = None  # Its name, if the support is to be chosen.
     bic_weight: float = 2.0
 
+    @property
+    def is_extended(self) -> bool:
+        """Whether each column may be in both an index and a linear part."""
+        return self.parts is not None and self.parts[0] == self.parts[1]
+
 
 class Inputs(NamedTuple):
     """The options of a fit that may be traced, as they were given."""

@@ -33,6 +33,8 @@ from jaxsim.search.stationary import equations
 from jaxsim.search.supports import Candidates, choose_support
 from jaxsim.status import Status
 
+_MISSED = 1e-3
+
 
 @partial(jax.jit, static_argnums=5)
 @full_precision
@@ -51,6 +53,11 @@ def fit_partial(
         adjusted = adjust(setup, x, inputs, spec, pilot.optimum)
     sample, model, index = adjusted.sample, adjusted.model, setup.model.indexer
     assert isinstance(index, PartialIndex)
+    # Noise under this is rounding, or what the spline misses of a smooth link.
+    least = (
+        _MISSED * jnp.average(linear.scores**2, weights=setup.sample.weights)
+        + 1e3 * jnp.finfo(x.dtype).eps ** 2
+    )
     if spec.penalty is None:
         found = finish(sample, model, finalists, width, spec)
     else:
@@ -60,7 +67,7 @@ def fit_partial(
             sample,
             model,
             finalists,
-            trend,
+            (trend, least),
             setup.cluster,
             width,
         )
@@ -82,11 +89,10 @@ def fit_partial(
     bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
 
     assert spec.parts is not None
-    is_plain = search(partial(_is_plain, spec=spec), sample, model, found)
-    is_extended = spec.parts[0] == spec.parts[1]
+    is_plain = search(partial(_is_plain, spec=spec), sample, model, found, least)
     doubts = {
         Status.BAD_CHART: (spec.chart == "first") & ~index.support[0, spec.parts[0][0]],
-        Status.LINEAR_LINK: is_extended & is_plain,
+        Status.LINEAR_LINK: spec.is_extended & is_plain & ~found.no_signal,
     }
     if model.likelihood is None:  # The sign follows the link's trend, not the linear part's.
         net = setup.sample.z @ (index.columns @ (linear_coef * index.sd)) / gain
@@ -96,33 +102,38 @@ def fit_partial(
     fit = report(
         setup, adjusted, found._replace(no_signal=is_plain), smoothing, inputs, spec, doubts
     )
-    fields: dict[str, Any] = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+    fields: dict[str, Any] = {
+        field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)
+    }
     linear_coef = jnp.where(fit.status >= Status.NONFINITE, jnp.nan, linear_coef)
     coefs = {"coef": fit.coef, "linear_coef": linear_coef[np.array(spec.parts[1], int)]}
     fields |= {name: jnp.where(a == 0, 0, a) for name, a in coefs.items()}  # Not -0.
     return PartialFit(
         **fields,
-        support=index.support,
+        support=index.support & (fit.status < Status.NONFINITE),
         path=None
         if path is None
         else _path(path, index, fit.full_coef, gain, sample.weights.sum()),
     )
 
 
-def _is_plain(sample: Sample, model: Model, found: Found, spec: Spec) -> Array:
+def _is_plain(sample: Sample, model: Model, found: Found, least: Array, spec: Spec) -> Array:
     """Whether a linear model on the columns that may be linear would have done as well."""
-    index, (null, least, _) = model.indexer, model.no_link(sample)
+    index, (null, saturated, _), count = model.indexer, model.no_link(sample), sample.weights.sum()
     assert isinstance(index, PartialIndex)
     assert spec.parts is not None
-    used = index.support.any(0) if spec.parts[0] == spec.parts[1] else index.support[1]
+    used = index.support.any(0) if spec.is_extended else index.support[1]
     rival = regress(sample._replace(z=sample.z @ (index.columns * used)), model.likelihood)
-    evidence, rounding = null.rss / null.variance, jnp.finfo(least.dtype).eps ** 0.5
-    ratio = ((rival.loss - least) / evidence + rounding) / (found.optimum.unexplained + rounding)
+    own = found.optimum.unexplained * null.rss / null.variance
+    gain = (rival.loss - saturated - own) / (found.optimum.variance + least)
+    if model.likelihood is None:
+        gain = count * jnp.log1p(gain / count)
     searched = len(spec.parts[0])
     bar = chance(found.freedom, searched)
     if spec.penalty is not None:  # The index has paid for its columns, but for the first.
-        bar = spec.bic_weight * jnp.log(sample.weights.sum() * searched) + 2 * (found.freedom - 2)
-    return evidence * jnp.log(ratio) < bar
+        bar = spec.bic_weight * jnp.log(count * searched) + 2 * (found.freedom - 2)
+    # With few rows to spare, the best of many fits leaves little of any noise.
+    return ~(gain * (1 - (index.support.sum() + 2 * found.freedom) / count) > bar) | (gain < 0)
 
 
 def _path(path: Candidates, index: PartialIndex, coef: Array, gain: Array, count: Array) -> Path:

@@ -38,7 +38,7 @@ def partial_starts(
             Sample(z @ basis, tame_response(left, weights, w, scaling)[0], w), lattice, weights, key
         )
         found = found._replace(directions=found.directions @ basis.T)
-        if spec.parts[0] == spec.parts[1]:  # Slight bends are found only from the trend.
+        if spec.is_extended:  # Slight bends are found only from the trend.
             rank = jnp.append(found.rank, -chance(COARSE_FREEDOM, slopes.size) - 2)
             found = Finalists(
                 jnp.vstack([found.directions, unit(linear.slopes + 1e-12)]), rank, lattice

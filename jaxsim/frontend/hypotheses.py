@@ -25,6 +25,10 @@ def restrictions(
     for text in map(str.strip, _CLAUSE.findall(whole)):
         if columns := groups.get(text) or squeezed.get(text.replace(" ", "").strip("`")):
             rows += list(np.eye(len(names), len(names) + 1)[columns])
+        elif text in groups:
+            raise DataError(
+                f"{text!r} has no free coefficient: it was left out, or is alone in the index."
+            )
         elif "=" not in text:
             raise DataError(f"There is no coefficient or term {text!r}. {suggestion(text, groups)}")
         else:

@@ -163,7 +163,10 @@ class Job(NamedTuple):
 
 def _start(start: Any, names: list[str]) -> np.ndarray:
     """Starting values in the order of the covariates, matched by name if they have names."""
-    start = start.coef if isinstance(start, Results | Fit) else start
+    if isinstance(start, Results):  # Without any linear part.
+        linear = 0 if start.linear_coef is None else len(start.linear_coef)
+        start = start.coef.iloc[: len(start.coef) - linear]
+    start = start.coef if isinstance(start, Fit) else start
     if isinstance(start, dict | pd.Series):
         if set(start.keys()) != set(names):
             raise DataError(f"`start` must name exactly the covariates {listing(names)}.")

@@ -50,7 +50,7 @@ def link_bands(
     """
     check_level(level)
     check_key(key)
-    if fit.spec.parts is not None and fit.spec.parts[0] == fit.spec.parts[1]:
+    if fit.spec.is_extended:
         raise ValueError(
             "Where a covariate may be in both parts, the link is fixed only up to a line, and has "
             "no bands. Fit the structure that was found with 'plsim'."

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 from jaxsim.linear.likelihood import Likelihood
 from jaxsim.linear.scaling import Sample
 from jaxsim.search.index import Index, LinearIndex
+from jaxsim.search.partial import PartialIndex
 from jaxsim.smoothing.spline import Basis, locate
 
 LINK_SPLINES = 48
@@ -57,6 +58,9 @@ class Model(NamedTuple):
         rows = self.likelihood.scoring(y, f)
         squares, weights = rows.score**2, w * rows.information
         total = Residuals.of(w @ squares, w**2 @ squares**2, w)
+        if isinstance(self.indexer, PartialIndex):  # A linear part spreads the rows' variances.
+            spread = weights @ weights / (w @ w) * (w.sum() / weights.sum()) ** 2
+            total = total._replace(kurtosis=total.kurtosis / spread)
         # Unlike Pearson's, this dispersion is not at the mercy of one surprising row.
         fit = Residuals(w @ rows.loss - least, total.rss / weights.sum(), total.kurtosis)
         return Sample(z, rows.response, weights), fit

@@ -28,7 +28,8 @@ class PartialIndex(LinearIndex):
     columns: Float[Array, "p p"]  # Column j: the standardised covariate j as a whitened direction.
     readers: Float[Array, "2 p p"]  # From a and b to coefficients of those, with exact zeros.
     sd: Float[Array, " p"]
-    is_free: bool = dataclasses.field(default=False, metadata={"static": True})  # Of constraints.
+    # If so, derivatives ignore the support and both constraints.
+    is_free: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @classmethod
     def of(cls, scaling: Scaling, support: Array) -> "PartialIndex":

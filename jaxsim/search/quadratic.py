@@ -37,9 +37,12 @@ class Quadratic(NamedTuple):
 
     @classmethod
     def at(
-        cls, sample: Sample, model: Model, optimum: Optimum, cluster: Array | None
+        cls, sample: Sample, model: Model, optimum: Optimum, cluster: Array | None, least: Array
     ) -> "Quadratic":
-        """Gauss-Newton's, in every coefficient whatever the support."""
+        """Gauss-Newton's, in every coefficient whatever the support.
+
+        `least` is added to the noise's variance.
+        """
         index, (direction, link, penalty, *_) = model.indexer, optimum
         assert isinstance(index, PartialIndex)
         working, free = sample, model._replace(indexer=dataclasses.replace(index, is_free=True))
@@ -52,7 +55,7 @@ class Quadratic(NamedTuple):
         )
         residuals = at.residuals if link is None else residuals
         both = jnp.kron(jnp.eye(2, dtype=direction.dtype), index.columns)
-        variance = jnp.maximum(residuals.variance, jnp.finfo(direction.dtype).eps ** 0.5)
+        variance = residuals.variance + least
         place, w = locate(model.basis, index.values(sample, direction)), working.weights
         pulled = w * (model.net(working, direction).y - place.evaluate(at.link.coef))
         # What is left of each column once the others are allowed for.

@@ -23,7 +23,7 @@ _FIRST_STEPS = 30
 _PATH_REFITS = 3
 _SLACK = 3.0  # In BIC: how far behind a support may be predicted, and still be refitted.
 _STRAIGHT = 2.5  # Degrees of freedom.
-_PURE_SLACK = 60.0
+_PURE_SLACK = 60.0  # The same for the index alone, which is predicted badly.
 
 
 class Candidates(NamedTuple):
@@ -58,7 +58,7 @@ def choose_support(
     sample: Sample,
     model: Model,
     finalists: Finalists,
-    trend: Array,
+    linear: tuple[Array, Array],
     cluster: Array | None,
     width: Array | None,
     spec: Spec,
@@ -66,16 +66,17 @@ def choose_support(
     """Fit with every column allowed, and trace the penalised path from there.
 
     Refit the path's best few without a penalty. Then, while BIC falls, add, drop or move one
-    covariate, or try the index alone from `trend`, the standardised slopes of a linear model.
+    covariate, or try the index alone. `linear` holds the standardised slopes of a linear model, to
+    start that from, and the least variance that counts as noise.
     """
     index, count = model.indexer, sample.weights.sum()
     assert isinstance(index, PartialIndex)
     allowed, charge = index.support, spec.bic_weight * jnp.log(count)
-    floor = count * jnp.finfo(count.dtype).eps ** 0.5  # Of a loss; below it, noise is rounding.
+    trend, least = linear
 
     def bic(near: Quadratic, loss: Array, supports: Array, noise: Any) -> Array:
         fit = (
-            count * jnp.log(jnp.maximum(loss, 0) / count + floor / count)
+            count * jnp.log(jnp.maximum(loss, 0) / count + least)
             if model.likelihood is None
             else loss / noise[0]
         )
@@ -94,7 +95,7 @@ def choose_support(
         found = run_race(
             sample, own, state.finalists, width, dataclasses.replace(spec, max_steps=most)
         )
-        near, shared = Quadratic.at(sample, own, found.optimum, cluster).with_users_line(
+        near, shared = Quadratic.at(sample, own, found.optimum, cluster, least).with_users_line(
             state.support
         )
         noise = select(is_first, (near.variance, near.inflation), state.noise)
@@ -147,7 +148,7 @@ def choose_support(
         Chosen(unfitted, allowed, count),
         (count, trend),
         blank(GRID.size**2),
-        blank(3 * trend.size + 1),
+        blank(4 * trend.size + 1),
         allowed,
         finalists,
         jnp.zeros((), bool),
@@ -156,15 +157,18 @@ def choose_support(
     return last.best, last.path
 
 
-def _neighbours(support: Array, allowed: Array, sizes: Array) -> Bool[Array, "3*p+1 2 p"]:
-    """Switch one coefficient, or swap one column's two; last, the index alone."""
+def _neighbours(support: Array, allowed: Array, sizes: Array) -> Bool[Array, "4*p+1 2 p"]:
+    """Switch one coefficient, swap one column's two, or drop a column; last, the index alone."""
     p = support.shape[1]
+    columns = jnp.eye(p, dtype=bool)[:, None]
     switched = support ^ jnp.eye(2 * p, dtype=bool).reshape(-1, 2, p)
-    swapped = jnp.where(jnp.eye(p, dtype=bool)[:, None], support[::-1], support)
+    swapped, dropped = jnp.where(columns, support[::-1], support), support & ~columns
     pure = jnp.stack([support.any(0), jnp.zeros(p, bool)])
-    moves = jnp.concatenate([switched, swapped, pure[None]]) & allowed
-    # A new overlap in one column can be made orthogonal only by spreading it over the index.
-    spreads = (moves.all(1).sum(1) == 1) & ~support.all(0).any()
+    moves = jnp.concatenate([switched, swapped, dropped, pure[None]]) & allowed
+    # Spread over the index, β can always be made orthogonal. That is the way to keep an overlap in
+    # one column, and after a drop it undoes any overlap that only some units would allow.
+    is_new = (moves.all(1).sum(1) == 1) & ~support.all(0).any()
+    spreads = jnp.where(jnp.arange(len(moves)) < 3 * p, is_new, moves.all(1).any(1))
     return _feasible(moves.at[:, 1].set(moves[:, 1] | moves[:, 0] & spreads[:, None]), sizes)
 
 
