@@ -117,6 +117,16 @@ def test_a_straight_link_is_reported_and_a_slight_bend_is_not():
 
 
 @selects
+def test_awkward_units_exact_data_and_few_rows():
+    x, y = sample(6, np.array([1, 1, 0, 0, 0]), np.eye(5)[0], lambda u: 2 * np.cos(u))
+    assert select(x * [1, 100, 1, 1, 1], y).groups.tolist() == [3, 3, 0, 0, 0]
+    assert select(x, (x[:, 0] - x[:, 1]) ** 2 + x[:, 2]).groups.tolist() == [1, 1, 2, 0, 0]
+    for seed in range(10):
+        noise = sample(seed, beta=0 * BETA, link=np.zeros_like)
+        assert select(*noise, 1.0 * (np.arange(N) < 9)).status != Status.OK
+
+
+@selects
 def test_absent_rows_and_bad_data():
     x, y = sample(4)
     weights = 1.0 * (np.arange(N) >= 20)

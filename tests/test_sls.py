@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 
 import jaxsim
 from jaxsim import Status
+from jaxsim.search.minimize import minimize
 
 pytestmark = pytest.mark.xdist_group("core")
 
@@ -308,3 +309,12 @@ def test_integers_a_column_response_and_one_covariate():
 def test_bad_arguments_are_named(xy, change, named):
     with pytest.raises((ValueError, TypeError), match=named):
         jaxsim.sls(**{"x": xy[0], "y": xy[1], **change})
+
+
+def test_a_leap_onto_a_plateau_is_not_taken_for_the_minimum():
+    def well(point):
+        return -jax.numpy.exp(-point @ point)
+
+    found = jax.jit(lambda start: minimize(well, start, optax.sgd(100.0), 50, 1e-10))(np.ones(1))
+    assert found.params == 1
+    assert not found.converged

@@ -52,7 +52,9 @@ def minimize(
         )
         fell = value < state.best[1] - tolerance / 100
         here = (state.params, value, grad @ grad)
-        best = select((value < state.best[1]) | (here[2] < tolerance), here, state.best)
+        # A failed line search can land on a plateau, where the gradient is 0 too.
+        is_level = (here[2] < tolerance) & (value < state.best[1] + 100 * tolerance + 1e-3)
+        best = select((value < state.best[1]) | is_level, here, state.best)
         idle = jnp.where(fell, 0, state.idle + 1)
         return _State(state.params + updates, inner, best, state.steps + 1, idle)
 
