@@ -102,7 +102,8 @@ def test_a_compiled_bootstrap_gives_the_same_draws_in_an_accelerators_batches(xy
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(devices, "widest", lambda shape: 4)
     actual = jax.jit(lambda fit: jaxsim.bootstrap(fit, *xy, draws=5))(fit).coef
-    np.testing.assert_allclose(actual, expected, atol=1e-7)
+    # Refits stop within 0.003 standard errors, which is 2e-5 here.
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
 def test_bands_and_effects_cover_for_a_binary_response():

@@ -21,6 +21,7 @@ FITS = {
     ),
     "sml": jaxsim.sml,
 }
+ALWAYS = ("unrefined", "index_fn")  # The test of reverse mode covers the default fit.
 
 
 def data(name):
@@ -38,7 +39,10 @@ def outputs(name, x, y, weights):
     return (fit.coef, fit.bandwidth, fit.criterion) if name in ("sls", "unrefined") else (fit.coef,)
 
 
-@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize(
+    "name",
+    [name if name in ALWAYS else pytest.param(name, marks=pytest.mark.exhaustive) for name in FITS],
+)
 def test_forward_mode_matches_finite_differences(name):
     point, tangents = data(name)
     jvp = jax.jit(partial(jax.jvp, partial(outputs, name)))

@@ -54,6 +54,7 @@ def test_the_optax_loop_ends_at_one_direction_in_every_chart():
     assert angle(sphere, names["truth"]) < 2
 
 
+@pytest.mark.exhaustive
 def test_the_custom_indices_beat_the_linear_one():
     names = run_example("custom_index.py")
     assert np.all(np.abs(np.subtract(names["fit"].flat_coef, [-1.5, 0.8])) < 3 * names["errors"])
@@ -61,6 +62,7 @@ def test_the_custom_indices_beat_the_linear_one():
     assert names["rmse"]["formula"] < names["rmse"]["network"] < names["rmse"]["linear"] / 3
 
 
+@pytest.mark.exhaustive
 def test_the_gradient_finds_the_influential_row():
     names = run_example("row_influence.py")
     assert names["row"] == 7

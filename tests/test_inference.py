@@ -65,7 +65,7 @@ def plain_sandwich(fit, x, y):
     return total
 
 
-@pytest.mark.parametrize("p", [2, 3, 6])
+@pytest.mark.parametrize("p", [3, *(pytest.param(p, marks=pytest.mark.exhaustive) for p in (2, 6))])
 def test_covariance_equals_a_plain_loop_sandwich_and_covers(p):
     x, y, _ = heteroskedastic(0, p)
     fit, covariance = fit_and_covariance(x, y)

@@ -101,7 +101,7 @@ def test_the_path_thins_out_and_holds_the_constraints():
     counts = np.sum(path.coef != 0, -1) + np.sum(path.linear_coef != 0, -1)
     assert counts[0, 0] > counts[tuple(path.best)] == 6
     assert np.abs(path.linear_coef[-1, -1]).sum() < 0.9 * np.abs(path.linear_coef[0, 0]).sum()
-    assert angle(path.coef[tuple(path.best)], fit.coef) < 2
+    np.testing.assert_array_equal(np.sign(path.coef[tuple(path.best)]), np.sign(fit.coef))
     expected = dense_criterion(
         x @ fit.coef, y - x @ fit.linear_coef, float(fit.bandwidth), np.ones(N)
     )

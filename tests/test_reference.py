@@ -12,7 +12,7 @@ import jaxsim
 
 CASES = sorted((SHARED / "reference").glob("ichimura_*.json"))
 BINARY = sorted((SHARED / "reference").glob("kleinspady_*.json"))
-ALWAYS = {"ichimura_airquality", "ichimura_wage1", "kleinspady_birthwt"}
+ALWAYS = {"ichimura_airquality", "kleinspady_birthwt"}
 pytestmark = pytest.mark.skipif(not CASES, reason="the reference data are absent")
 
 
@@ -110,6 +110,7 @@ def test_r_mave_is_within_sampling_error(method, data):
     assert gap < noise
 
 
+@pytest.mark.exhaustive
 def test_doctor_visits_are_sensible_and_the_same_for_any_key_or_order():
     data = pd.read_csv(SHARED / "data" / "doctorvisits.csv")
     first, *others = (

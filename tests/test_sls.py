@@ -103,7 +103,7 @@ def test_an_optimiser_that_goes_nowhere_is_reported(xy, monkeypatch):
     assert fit_of(*xy, refine=False, optimizer=ADAM).status == Status.NOT_CONVERGED
 
 
-@pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.parametrize("refine", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
 def test_a_fixed_bandwidth_kernel_and_degree_take_effect(xy, refine):
     x, y = xy
     smoother = {"kernel": "epanechnikov" if refine else "matern", "degree": 1}
@@ -313,7 +313,7 @@ def test_bad_arguments_are_named(xy, change, named):
 
 def test_a_leap_onto_a_plateau_is_not_taken_for_the_minimum():
     def well(point):
-        return -jax.numpy.exp(-point @ point)
+        return -jnp.exp(-point @ point)
 
     found = jax.jit(lambda start: minimize(well, start, optax.sgd(100.0), 50, 1e-10))(np.ones(1))
     assert found.params == 1

@@ -34,6 +34,7 @@ def test_the_criterion_equals_a_dense_one(xy):
         np.testing.assert_allclose(actual, expected, rtol=2e-3)
 
 
+@pytest.mark.exhaustive
 def test_on_a_binary_response_it_is_klein_spady(xy):
     x, y = xy[0], xy[0] @ THETA > np.random.default_rng(1).logistic(size=400)
     fit = fit_of(x, y)

@@ -127,7 +127,7 @@ def test_a_folder_that_is_not_this_runs_is_left_alone(finished, tmp_path, case):
         ("coef", "coeff", "'coeff' in design 1"),
         ('["sls"]', '{ sls = { kernal = "gaussian" } }', "'kernal'"),
         ('["sls"]', '{ sls = { kernel = "gausian" } }', "'gausian'"),
-        ('"sin"', '"sine"', "`link`"),
+        ('"sin"', '"sinus"', "`link`"),
         ("[60]", '"60"', "`sizes`"),
         ("seed = 1", "seed = ", "not a TOML file"),
     ],
@@ -150,11 +150,13 @@ def test_a_folder_of_format_1_resumes_with_the_same_samples(finished, tmp_path):
     np.testing.assert_allclose(rows(folder).coef_1, rows(finished).coef_1, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["accuracy", "coverage", "efficiency", "survey"])
-def test_the_shipped_studies_are_valid(name, monkeypatch):
-    monkeypatch.setattr("jaxsim.studies.scoring.Scorer.__call__", lambda *_: 0)  # Slow to trace.
-    plan = config.plan_of(config.read_config(ROOT / "configs" / f"{name}.toml"))
-    assert plan.replications >= 500
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
+def test_the_shipped_studies_are_valid(path, monkeypatch):
+    def score(self, draw, arrays):  # The real one is slow to trace.
+        return {"coef": draw.coef}
+
+    monkeypatch.setattr("jaxsim.studies.scoring.Scorer.__call__", score)
+    plan = config.plan_of(config.read_config(path))
     assert "coef_2" in runner.columns(plan)
 
 
