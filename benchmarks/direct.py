@@ -106,8 +106,8 @@ def accuracy(count: int = 100) -> None:
 
 def each() -> None:
     """Milliseconds for a warm fit and, in brackets, its covariance; seconds for the first fit."""
-    sizes = (500, 5000, 50_000)
-    print("| Estimator |", *(f"n = {n:,} |" for n in sizes), "First call, s |\n" + "|---" * 5 + "|")
+    sizes = (500, 20_000)
+    print("| Estimator |", *(f"n = {n:,} |" for n in sizes), "First call, s |\n" + "|---" * 4 + "|")
     for name, (function, _) in DIRECT.items():
         cells, firsts = [], []
         for n in sizes:

@@ -58,8 +58,7 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
         "Response": design.coding,
         "Rows": _rows(results, design),
         "Scale": _SCALES[spec.chart],
-        "Penalty": results.lambdas
-        and "{}, λ1 = {:.3g}, λ2 = {:.3g}".format(spec.penalty, *results.lambdas),
+        "Penalty": _penalty(results),
         **_direct_facts(results),
         "Bandwidth" if spec.recipe is None else "Link's bandwidth": bandwidth,
     } | _criteria(results)
@@ -127,6 +126,13 @@ def _by_part(results: "Results", estimates: pd.DataFrame) -> list[str]:
                 members, 88, initial_indent=f"{title:<13}", subsequent_indent=" " * 13
             )
     return lines
+
+
+def _penalty(results: "Results") -> str:
+    lambdas = (results.lambdas or ())[: 1 + bool(results.spec.parts and results.spec.parts[1])]
+    return "".join(
+        [results.spec.penalty or "", *(f", λ{k} = {v:.3g}" for k, v in enumerate(lambdas, 1))]
+    )
 
 
 def _bounds(results: "Results") -> int:

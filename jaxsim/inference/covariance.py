@@ -113,7 +113,8 @@ def from_standard(coef: Array, chart: str | None, linear_size: int = 0) -> Array
     identity = jnp.eye(coef.size, dtype=coef.dtype)
     if chart in ("standard", None):
         return identity
-    return jax.jacfwd(in_chart)(coef, chart, linear_size)
+    jacobian = jax.jacfwd(in_chart)(coef, chart, linear_size)
+    return jacobian.at[0].set(0) if chart == "first" else jacobian  # Free of rounding.
 
 
 def in_chart(coef: Array, chart: str, linear_size: int, x: Array | None = None) -> Array:
