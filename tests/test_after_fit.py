@@ -106,6 +106,7 @@ def test_a_compiled_bootstrap_gives_the_same_draws_in_an_accelerators_batches(xy
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_bands_and_effects_cover_for_a_binary_response():
     big = np.random.default_rng(0).normal(size=100_000) * 5**0.5 / 2
     slope = np.mean([expit(big + z) * expit(-big - z) for z in (0, 0.8)])

@@ -21,7 +21,7 @@ FITS = {
     ),
     "sml": jaxsim.sml,
 }
-ALWAYS = ("unrefined", "index_fn")  # The test of reverse mode covers the default fit.
+ALWAYS = ("index_fn",)  # The test of reverse mode covers the default fit.
 
 
 def data(name):

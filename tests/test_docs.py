@@ -36,6 +36,7 @@ def test_python_blocks_run(page, result, monkeypatch):
     assert np.all(names[result].status == Status.OK)
 
 
+@pytest.mark.exhaustive
 def test_the_batch_example_covers():
     names = run_example("batch_of_fits.py")
     assert not names["status"].any()

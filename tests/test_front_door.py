@@ -63,6 +63,7 @@ def test_units_change_no_test(frame, factor):
     np.testing.assert_allclose(other.z_values * [1, np.sign(factor), 1], base.z_values, rtol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_an_irrelevant_column_in_small_units_is_rejected_one_time_in_twenty():
     p_values = []
     for seed in range(200):

@@ -140,6 +140,7 @@ def test_the_bootstrap_shows_progress_and_is_the_cores(frame, xy, capsys):
     np.testing.assert_allclose(refits.conf_int(), core.conf_int(), atol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_an_index_of_ones_own_has_named_parameters(frame):
     def index_fn(params, x):
         return x[:, 0] + x[:, 1:] @ params["b"] + params["shift"]
@@ -155,6 +156,7 @@ def test_an_index_of_ones_own_has_named_parameters(frame):
     assert json.loads(json.dumps(results.to_dict()))["std_errors"]["shift"] is None
 
 
+@pytest.mark.exhaustive
 def test_the_choice_of_covariance_reaches_effects_and_bands(frame):
     noisy = frame.assign(y=frame.y + 2 * frame.x3**2 * np.random.default_rng(2).normal(size=400))
     robust, model = (jaxsim.fit(FORMULA, noisy, covariance=kind) for kind in ("robust", "model"))

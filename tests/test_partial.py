@@ -102,9 +102,8 @@ def test_the_path_thins_out_and_holds_the_constraints():
     assert counts[0, 0] > counts[tuple(path.best)] == 6
     assert np.abs(path.linear_coef[-1, -1]).sum() < 0.9 * np.abs(path.linear_coef[0, 0]).sum()
     np.testing.assert_array_equal(np.sign(path.coef[tuple(path.best)]), np.sign(fit.coef))
-    expected = dense_criterion(
-        x @ fit.coef, y - x @ fit.linear_coef, float(fit.bandwidth), np.ones(N)
-    )
+    point = (fit.coef, fit.linear_coef, fit.bandwidth)
+    expected = float(jaxsim.plsim_criterion(*point, x, y, weights=np.ones(N)))
     assert float(fit.criterion) == pytest.approx(expected, rel=1e-8)
 
 

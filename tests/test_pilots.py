@@ -33,6 +33,7 @@ def test_estimated_weights_gain_where_they_can_and_cost_little_elsewhere(spread,
     assert fit.criterion == pytest.approx(expected)
 
 
+@pytest.mark.exhaustive
 def test_a_known_variance_function_sets_the_weights(xy):
     x, y = xy
     constant = jaxsim.efficient_sls(x, y, variance_fn=lambda mean: 3.0)

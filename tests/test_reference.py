@@ -12,7 +12,7 @@ import jaxsim
 
 CASES = sorted((SHARED / "reference").glob("ichimura_*.json"))
 BINARY = sorted((SHARED / "reference").glob("kleinspady_*.json"))
-ALWAYS = {"ichimura_airquality", "kleinspady_birthwt"}
+ALWAYS = {"ichimura_airquality"}
 pytestmark = pytest.mark.skipif(not CASES, reason="the reference data are absent")
 
 

@@ -113,6 +113,7 @@ def test_quantiles_and_densities_match_each_other_and_the_truth(xy):
         jaxsim.sml(x, y, degree=1)
 
 
+@pytest.mark.exhaustive
 def test_unrefined_fit_is_a_joint_minimum(xy):
     fit = jaxsim.sml(*xy, refine=False)
     assert fit.status == Status.OK
