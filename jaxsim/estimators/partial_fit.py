@@ -9,21 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsim import kernels
 from jaxsim.arrays import fill_absent, full_precision
 from jaxsim.derivatives import as_root
 from jaxsim.estimators.criterion import Rows
 from jaxsim.estimators.partial_criterion import OffsetSmoother
 from jaxsim.estimators.partial_starts import partial_starts
 from jaxsim.estimators.pilot import adjust, needs_pilot
-from jaxsim.estimators.problem import KernelProblem
+from jaxsim.estimators.problem import KernelProblem, kernel_floor, spline_width
 from jaxsim.estimators.report import Smoothing, report
 from jaxsim.estimators.setup import set_up
 from jaxsim.linear.regression import regress
 from jaxsim.linear.scaling import Sample
 from jaxsim.loops import search
 from jaxsim.records import Inputs, PartialFit, Path, Spec
-from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.evidence import chance
 from jaxsim.search.finish import Found, finish
 from jaxsim.search.model import Model
@@ -43,8 +41,7 @@ def fit_partial(
 ) -> PartialFit:
     """As `fit_mean`, with a linear part beside the link, and any choice of the support."""
     setup = set_up(x, y, inputs, start, spec)
-    relative, kernel_sd = inputs.relative_bandwidth, kernels.KERNELS[spec.kernel].sd
-    width = None if relative is None else relative * kernel_sd
+    width = spline_width(inputs, spec)
     linear = search(regress, setup.sample, setup.model.likelihood)
     finalists = search(partial(partial_starts, spec=spec), setup, linear, inputs.weights, key)
     adjusted, path = adjust(setup, x, inputs, spec, None), None
@@ -78,13 +75,18 @@ def fit_partial(
         )
         setup = setup._replace(model=setup.model._replace(indexer=index))
 
-    gain = setup.prepared.scaling.y_scale if model.likelihood is None else model.likelihood.gain
+    gain = model.gain(setup.prepared.scaling)
     linear_coef = index.coefficients(found.optimum.direction)[1] * gain
     offset = (fill_absent(x, inputs.weights) - setup.prepared.scaling.centre) @ linear_coef
     rows = Rows(y, inputs.weights, setup.cluster, None, setup.prepared.share, offset)
-    floor = bandwidth_floor(sample.weights.sum(), found.optimum.unexplained) / kernel_sd
+    floor = kernel_floor(sample.weights.sum(), found.optimum.unexplained, spec)
     problem = KernelProblem(
-        setup.sample, index, rows, OffsetSmoother(spec.kernel, adjusted.family), floor, relative
+        setup.sample,
+        index,
+        rows,
+        OffsetSmoother(spec.kernel, adjusted.family),
+        floor,
+        inputs.relative_bandwidth,
     )
     bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
 
@@ -95,8 +97,7 @@ def fit_partial(
         Status.LINEAR_LINK: spec.is_extended & is_plain & ~found.no_signal,
     }
     if model.likelihood is None:  # The sign follows the link's trend, not the linear part's.
-        net = setup.sample.z @ (index.columns @ (linear_coef * index.sd)) / gain
-        tame = setup.prepared.tame._replace(y=setup.sample.y - net)
+        tame = setup.prepared.tame._replace(y=setup.sample.y - offset / gain)
         setup = setup._replace(prepared=setup.prepared._replace(tame=tame))
     smoothing = Smoothing(bandwidths[0], criterion)
     fit = report(

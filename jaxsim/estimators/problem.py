@@ -6,14 +6,27 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxsim import kernels
 from jaxsim.arrays import standard_deviation
 from jaxsim.estimators.criterion import Rows
 from jaxsim.linear.scaling import Sample
 from jaxsim.linear.subsample import subsample
-from jaxsim.search.bandwidth import Losses, cross_validate
+from jaxsim.records import Inputs, Spec
+from jaxsim.search.bandwidth import Losses, bandwidth_floor, cross_validate
 from jaxsim.search.index import Index
 
 _BANDWIDTH_ROWS = 4096
+
+
+def spline_width(inputs: Inputs, spec: Spec) -> Array | None:
+    """The standard deviation of the user's kernel, if its bandwidth is fixed."""
+    relative = inputs.relative_bandwidth
+    return None if relative is None else relative * kernels.KERNELS[spec.kernel].sd
+
+
+def kernel_floor(count: Array, unexplained: Array, spec: Spec) -> Array:
+    """`bandwidth_floor`, as a bandwidth of the fit's kernel."""
+    return bandwidth_floor(count, unexplained) / kernels.KERNELS[spec.kernel].sd
 
 
 class KernelProblem(NamedTuple):

@@ -9,15 +9,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsim import kernels
 from jaxsim.arrays import full_precision
 from jaxsim.estimators.criterion import Rows, Smoother
 from jaxsim.estimators.pilot import Adjusted, adjust, needs_pilot
-from jaxsim.estimators.problem import KernelProblem
+from jaxsim.estimators.problem import KernelProblem, kernel_floor, spline_width
 from jaxsim.estimators.report import Smoothing, report
 from jaxsim.estimators.setup import set_up
 from jaxsim.records import IndexFit, Inputs, Spec
-from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.finish import Found, finish
 from jaxsim.search.joint import Coordinates, minimize_jointly
 from jaxsim.search.profile import profile
@@ -34,8 +32,7 @@ def fit_mean(
 ) -> IndexFit:
     """Search with a spline link, refit if a pilot changes the problem, then cross-validate."""
     setup = set_up(x, y, inputs, start, spec)
-    relative, kernel_sd = inputs.relative_bandwidth, kernels.KERNELS[spec.kernel].sd
-    width = None if relative is None else relative * kernel_sd
+    width = spline_width(inputs, spec)
     finalists = setup.starts(setup.prepared.tame, inputs.weights, key)
 
     adjusted = adjust(setup, x, inputs, spec, None)
@@ -47,12 +44,14 @@ def fit_mean(
         found = _again(adjusted, found, width, spec)
 
     count, optimum = adjusted.sample.weights.sum(), found.optimum
-    floor = bandwidth_floor(count, optimum.unexplained) / kernel_sd
+    floor = kernel_floor(count, optimum.unexplained, spec)
     rows = Rows(
         setup.sample.y, adjusted.weights, setup.cluster, adjusted.trim, setup.prepared.share
     )
     smoother = Smoother(spec.kernel, spec.degree, adjusted.family)
-    problem = KernelProblem(setup.sample, setup.model.indexer, rows, smoother, floor, relative)
+    problem = KernelProblem(
+        setup.sample, setup.model.indexer, rows, smoother, floor, inputs.relative_bandwidth
+    )
     bandwidths, criterion = problem.choose_bandwidth(optimum.direction)
 
     if not spec.refine or spec.optimizer is not None:

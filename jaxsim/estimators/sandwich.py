@@ -153,7 +153,7 @@ def _standard_chart(fit: IndexFit, resumed: Resumed) -> tuple[Array, Array]:
     if isinstance(model.indexer, GeneralIndex):
         return fit.flat_coef, jnp.diag(model.indexer.pace)
     if isinstance(fit, PartialFit) and isinstance(index := model.indexer, PartialIndex):
-        gain = fit.solution.scaling.y_scale if model.likelihood is None else model.likelihood.gain
+        gain = model.gain(fit.solution.scaling)
         coef, jacobian = standard_chart(
             z, w, index.readers[0] / index.sd[:, None], index.head(direction)
         )

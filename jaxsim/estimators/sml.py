@@ -9,19 +9,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
-from jaxsim import families, kernels
+from jaxsim import families
 from jaxsim.arrays import fill_absent, full_precision
 from jaxsim.estimators.criterion import Rows
 from jaxsim.estimators.density_criterion import DensitySmoother
 from jaxsim.estimators.options import configure, takes_options
 from jaxsim.estimators.pilot import adjust, needs_pilot
-from jaxsim.estimators.problem import KernelProblem
+from jaxsim.estimators.problem import KernelProblem, kernel_floor
 from jaxsim.estimators.report import Smoothing, report
 from jaxsim.estimators.setup import Setup, set_up
 from jaxsim.linear.scaling import tame_response
 from jaxsim.loops import select
 from jaxsim.records import IndexFit, Inputs, Spec
-from jaxsim.search.bandwidth import bandwidth_floor
 from jaxsim.search.density_score import curvature, density_score, solve_score
 from jaxsim.search.finish import Found, finish
 from jaxsim.search.joint import Coordinates, minimize_jointly
@@ -68,7 +67,7 @@ def fit_density(
     y = fill_absent(y, inputs.weights)
     is_discrete, gap = _ties(y, jnp.sum(setup.sample.weights > 0))
     noise = scale * jnp.sqrt(jnp.clip(unexplained, 1e-4, 1)) * count ** (-1 / 6)
-    floor = bandwidth_floor(count, unexplained) / kernels.KERNELS[spec.kernel].sd
+    floor = kernel_floor(count, unexplained, spec)
     floors = jnp.stack([floor, jnp.maximum(0.1 * noise, gap / 2)])
     rows = Rows(y, inputs.weights, setup.cluster, adjusted.trim, setup.prepared.share)
     smoother, index = DensitySmoother(spec.kernel, is_discrete), setup.model.indexer

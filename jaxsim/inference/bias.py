@@ -8,12 +8,12 @@ from jaxtyping import Array, Bool, Float
 from jaxsim import families
 from jaxsim.arrays import blank_absent, full_precision
 from jaxsim.clusters import outer_sum
-from jaxsim.estimators.direct.checks import chance_limit
+from jaxsim.estimators.direct.checks import is_beyond_chance
 from jaxsim.estimators.direct.link import as_index_fit
 from jaxsim.estimators.profiled import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
 from jaxsim.estimators.setup import Resumed, resume
-from jaxsim.linear.algebra import gram, inverse_root, solve
+from jaxsim.linear.algebra import gram, inverse_root
 from jaxsim.linear.moments import mean_and_covariance
 from jaxsim.records import DirectFit, Errors, Influence, Spec
 
@@ -42,7 +42,7 @@ def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Erro
     # The two may agree to first order, and still not be equal.
     total = outer_sum(found.rows * sd - rows, errors.cluster) + outer_sum(rows, errors.cluster) / 2
     degrees = jnp.degrees(jnp.arccos(jnp.minimum(jnp.abs(cosine), 1)))
-    is_clear = (rival.status == 0) & (degrees > 0.5) & _is_beyond_chance(gap, total)
+    is_clear = (rival.status == 0) & (degrees > 0.5) & _is_clear(gap, total)
     return Bias(
         degrees, is_clear, fit.spec.recipe.needs_linear_design and _is_curved(resumed, errors)
     )
@@ -60,11 +60,10 @@ def _is_curved(resumed: Resumed, errors: Errors) -> Array:
         scores.sum(0),
         outer_sum(scores - jnp.outer(w, scores.sum(0) / w.sum()), errors.cluster),
     )
-    return _is_beyond_chance(total, covariance)
+    return _is_clear(total, covariance)
 
 
-def _is_beyond_chance(vector: Array, covariance: Array) -> Array:
+def _is_clear(vector: Array, covariance: Array) -> Array:
     """For a covariance of rank p - 1; the ridge allows for a chart that is not flat."""
     ridge = 1e-3 * jnp.trace(covariance) / vector.size
-    covariance += ridge * jnp.eye(vector.size, dtype=vector.dtype)
-    return (vector.size > 1) & (vector @ solve(covariance, vector) > chance_limit(vector.size - 1))
+    return (vector.size > 1) & is_beyond_chance(vector, covariance, ridge, vector.size - 1)

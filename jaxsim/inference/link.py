@@ -39,9 +39,7 @@ class FittedLink(NamedTuple):
 
     def mean(self, f: Array) -> Array:
         """The mean response at this value of the spline."""
-        if self.resumed.model.likelihood is None:
-            return self.scaling.y_centre + self.scaling.y_scale * f
-        return self.resumed.model.mean(f)
+        return self.resumed.model.response(f, self.scaling)
 
     def argument(self, x: Array, direction: Array) -> Float[Array, " m"]:
         """The spline's argument at rows x."""

@@ -106,8 +106,7 @@ def _predict_partial(fit: PartialFit, x: Array, y: Array, at: Array | None) -> A
     link = linearise(fit, resumed, fit.solution.penalty).at.link.coef
     points = fill_absent(x, fit.weights) if at is None else jnp.atleast_2d(at)
     new = resumed.sample._replace(z=(points - scaling.centre) @ scaling.whitener)
-    mean = resumed.model.mean(resumed.model.spline(new, resumed.direction, link))
-    mean = scaling.y_centre + scaling.y_scale * mean if fit.family.is_gaussian else mean
+    mean = resumed.model.response(resumed.model.spline(new, resumed.direction, link), scaling)
     return mean if at is None else mean.reshape(at.shape[:-1])
 
 

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from jaxsim.linear.likelihood import Likelihood
 from jaxsim.linear.scaling import Sample
+from jaxsim.records import Scaling
 from jaxsim.search.index import Index, LinearIndex
 from jaxsim.search.partial import PartialIndex
 from jaxsim.smoothing.spline import Basis, locate
@@ -38,6 +39,14 @@ class Model(NamedTuple):
     def mean(self, f: Array) -> Array:
         """The mean, in the units of the sample's y, at this value of the spline."""
         return f if self.likelihood is None else self.likelihood.mean(f)
+
+    def gain(self, scaling: Scaling) -> Array:
+        """One unit of the spline, in those of the response or of its family's link."""
+        return scaling.y_scale if self.likelihood is None else self.likelihood.gain
+
+    def response(self, f: Array, scaling: Scaling) -> Array:
+        """`mean`, in the user's units."""
+        return scaling.y_centre + scaling.y_scale * f if self.likelihood is None else self.mean(f)
 
     def spline(self, sample: Sample, direction: Array, coef: Array) -> Float[Array, " n"]:
         """The spline at each row, plus any linear part."""

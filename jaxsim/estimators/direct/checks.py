@@ -20,8 +20,13 @@ def is_flat(slope: Float[Array, " p"], rows: Float[Array, "n p"]) -> Bool[Array,
     p, size = slope.size, jnp.abs(slope).max()
     covariance = (rows / size).T @ (rows / size)
     ridge = jnp.finfo(size.dtype).eps * (1 + 10 * jnp.trace(covariance))
-    statistic = slope @ solve(covariance + ridge * jnp.eye(p, dtype=size.dtype), slope) / size**2
-    return ~(statistic > chance_limit(p))
+    return ~is_beyond_chance(slope / size, covariance, ridge, p)
+
+
+def is_beyond_chance(vector: Array, covariance: Array, ridge: Array, rank: int) -> Bool[Array, ""]:
+    """Whether a Wald test at about 0.1% rejects a mean of 0."""
+    covariance += ridge * jnp.eye(vector.size, dtype=vector.dtype)
+    return vector @ solve(covariance, vector) > chance_limit(rank)
 
 
 def chance_limit(freedom: Array | int) -> Array | float:
