@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxsim.estimators.criterion import m_criterion, sls_criterion
     from jaxsim.estimators.density_criterion import sml_criterion
     from jaxsim.estimators.direct.cells import horowitz_hardle
+    from jaxsim.estimators.direct.cylinders import cylinder_estimate
     from jaxsim.estimators.direct.density_weighted import dwade
     from jaxsim.estimators.direct.gradients import opg
     from jaxsim.estimators.direct.hessian import phd
@@ -34,13 +35,28 @@ if TYPE_CHECKING:
     from jaxsim.frontend.fitting import fit
     from jaxsim.frontend.groups import GroupResults
     from jaxsim.frontend.results import Results
+    from jaxsim.frontend.verdicts import Verdict
     from jaxsim.inference.bands import link_bands
     from jaxsim.inference.covariance import covariance, influence
     from jaxsim.inference.effects import marginal_effects
     from jaxsim.inference.prediction import conditional_density, conditional_quantiles, predict
     from jaxsim.inference.resampling import Bootstrap, bootstrap
+    from jaxsim.inference.specification.cylinder import cylinder_test
+    from jaxsim.inference.specification.dimension import dimension_test
+    from jaxsim.inference.specification.fan_li import fan_li_test
+    from jaxsim.inference.specification.link import link_test
+    from jaxsim.inference.specification.stute_zhu import stute_zhu_test
     from jaxsim.inference.wald import wald_test
-    from jaxsim.records import Bands, DirectFit, Effects, IndexFit, PartialFit, Smoothed, Test
+    from jaxsim.records import (
+        Bands,
+        DirectFit,
+        Effects,
+        IndexFit,
+        ModelTest,
+        PartialFit,
+        Smoothed,
+        Test,
+    )
     from jaxsim.smoothing.local import smooth
     from jaxsim.status import Status
     from jaxsim.studies.batches import batch
@@ -48,7 +64,7 @@ if TYPE_CHECKING:
     from jaxsim.studies.runner import simulate
     from jaxsim.studies.summary import Study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Bands",
@@ -60,22 +76,28 @@ __all__ = [
     "FitWarning",
     "GroupResults",
     "IndexFit",
+    "ModelTest",
     "PartialFit",
     "Results",
     "Smoothed",
     "Status",
     "Study",
     "Test",
+    "Verdict",
     "batch",
     "bootstrap",
     "charts",
     "conditional_density",
     "conditional_quantiles",
     "covariance",
+    "cylinder_estimate",
+    "cylinder_test",
+    "dimension_test",
     "dwade",
     "efficient_sls",
     "extended_plsim",
     "families",
+    "fan_li_test",
     "fit",
     "horowitz_hardle",
     "huh_park",
@@ -85,6 +107,7 @@ __all__ = [
     "kernels",
     "klein_spady",
     "link_bands",
+    "link_test",
     "m_criterion",
     "m_estimate",
     "marginal_effects",
@@ -106,6 +129,7 @@ __all__ = [
     "sml",
     "sml_criterion",
     "smooth",
+    "stute_zhu_test",
     "uade",
     "wald_test",
 ]
@@ -120,20 +144,26 @@ _HOMES = {
     "FitWarning": "frontend.errors",
     "GroupResults": "frontend.groups",
     "IndexFit": "records",
+    "ModelTest": "records",
     "PartialFit": "records",
     "Results": "frontend.results",
     "Smoothed": "records",
     "Status": "status",
     "Study": "studies.summary",
     "Test": "records",
+    "Verdict": "frontend.verdicts",
     "batch": "studies.batches",
     "bootstrap": "inference.resampling",
     "conditional_density": "inference.prediction",
     "conditional_quantiles": "inference.prediction",
     "covariance": "inference.covariance",
+    "cylinder_estimate": "estimators.direct.cylinders",
+    "cylinder_test": "inference.specification.cylinder",
+    "dimension_test": "inference.specification.dimension",
     "dwade": "estimators.direct.density_weighted",
     "efficient_sls": "estimators.m_estimators",
     "extended_plsim": "estimators.partially_linear",
+    "fan_li_test": "inference.specification.fan_li",
     "fit": "frontend.fitting",
     "horowitz_hardle": "estimators.direct.cells",
     "huh_park": "estimators.direct.local_likelihood",
@@ -142,6 +172,7 @@ _HOMES = {
     "kernel_sir": "estimators.direct.inverse_regression",
     "klein_spady": "estimators.m_estimators",
     "link_bands": "inference.bands",
+    "link_test": "inference.specification.link",
     "m_criterion": "estimators.criterion",
     "m_estimate": "estimators.m_estimators",
     "marginal_effects": "inference.effects",
@@ -163,6 +194,7 @@ _HOMES = {
     "sml": "estimators.sml",
     "sml_criterion": "estimators.density_criterion",
     "smooth": "smoothing.local",
+    "stute_zhu_test": "inference.specification.stute_zhu",
     "uade": "estimators.direct.unweighted",
     "wald_test": "inference.wald",
 }

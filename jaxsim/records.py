@@ -293,6 +293,22 @@ class Test:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelTest:
+    """A test of the model itself; a small p-value counts against it.
+
+    Attributes:
+        df: The degrees of freedom, if the statistic is about χ².
+        status: That of the fit that was tested. From 20 up the numbers are NaN.
+    """
+
+    statistic: Float[Array, ""]
+    p_value: Float[Array, ""]
+    df: Int[Array, ""] | None
+    status: Int[Array, ""]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Bands:
     """The link at m values of the index. `lower` and `upper` hold at each point by itself."""
 

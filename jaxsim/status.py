@@ -32,6 +32,7 @@ class Status(enum.IntEnum):
     BAD_CELLS = 30
     TOO_SPARSE = 31
     BAD_CHART = 32
+    UNTESTABLE = 33
 
     @property
     def has_estimate(self) -> bool:
@@ -134,6 +135,11 @@ _MESSAGES = {
     Status.BAD_CHART: (
         "The chart divides by the first coefficient, but that covariate is not in the index. "
         "Use another chart."
+    ),
+    Status.UNTESTABLE: (
+        "There is nothing left to test. A test needs noise, and three rows for each degree of "
+        "freedom that the fit uses; a term must be finite and add to the index and the other "
+        "terms; and SIR needs two more slices, or values of the response, than the dimension."
     ),
     Status.BAD_CELLS: (
         "Horowitz-Härdle needs a continuous covariate, and cells of 30 rows or more that differ in "

@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[1]
         ("docs/direct.md", "fit"),
         ("docs/partially-linear.md", "fit"),
         ("docs/inference.md", "fit"),
+        ("docs/specification.md", "results"),
         ("docs/studies.md", "fits"),
     ],
 )

@@ -245,3 +245,20 @@ def test_what_needs_care_is_warned_of_and_shown(frame, change, options, message)
 def test_users_text_cannot_command_the_terminal(grouped):
     results = jaxsim.fit("y ~ x1 + x2 + x3 + g", grouped.replace({"g": {"b": "b\x1b[2J\n[red]"}}))
     assert r"g[T.b\x1b[2J\n[red]]" in results.summary()
+
+
+def test_tests_of_the_model_say_what_they_mean(frame):
+    results = jaxsim.fit(FORMULA, frame)
+    assert "no evidence that the mean needs more than one index" in repr(results.test())
+    assert results.test("Link").meaning.endswith("a linear model does not fit.")
+    bent = jaxsim.fit(FORMULA, frame.assign(y=frame.y + 0.2 * frame.x1 * frame.x3))
+    assert bent.test("stute-zhu").p_value < 0.01
+    verdict = bent.test(term="x1:x3", key=2)
+    assert verdict.meaning.endswith("'x1:x3' adds to one index.")
+    assert verdict.statistic == bent.test(term=(frame.x1 * frame.x3)[::-1], key=2).statistic
+    for name, options, message in [
+        ("fanli", {}, "Did you mean 'fan_li'"),
+        ("stute_zhu", {"term": "x1:y"}, "only the fit's covariates"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            results.test(name, **options)

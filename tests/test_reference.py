@@ -134,3 +134,19 @@ def test_wages_are_sensible_and_the_same_for_any_key():
     coef = fits[0].coef.to_numpy()
     np.testing.assert_allclose(coef / coef[0], linear[:4] / linear[0], rtol=0.25)
     assert fits[0].criterion < fits[0].linear_criterion
+
+
+@pytest.mark.parametrize("data", ["ais", pytest.param("boston", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("method", ["sir", "phdy", "phdres"])
+def test_dr_dimension_tests_are_reproduced(method, data):
+    case, x, y = load(SHARED / "reference" / f"{method}_{data}.json")
+    options = {"estimator": "phd", "residual": method == "phdres"}
+    if method == "sir":
+        y = np.array(case["slice_of_row"])
+        options = {"slices": y.max()}
+    for theirs in case["dimension_tests"]:
+        ours = jaxsim.dimension_test(x, y, dimension=theirs["null_dimension"], **options)
+        print(f"{method}_{data}: off by {ours.statistic / theirs['statistic'] - 1:.0e}")
+        assert float(ours.statistic) == pytest.approx(theirs["statistic"], rel=1e-9)
+        assert ours.df == theirs["df"]
+        assert float(ours.p_value) == pytest.approx(theirs["p_value"], abs=1e-9)

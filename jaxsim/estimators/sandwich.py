@@ -61,6 +61,14 @@ def linearise(fit: IndexFit, resumed: Resumed, penalty: Array) -> Linearised:
     return Linearised(working, at, place, residual, leverage)
 
 
+def index_slopes(resumed: Resumed, line: Linearised) -> Float[Array, "n d"]:
+    """The derivative of each row's fit in the direction, with the link held still."""
+    sample, _, model, direction = resumed
+    slope = line.place.evaluate(line.at.link.coef, 1)
+    slopes = slope[:, None] * model.indexer.jacobian(sample, direction)
+    return jnp.hstack([slopes, sample.z]) if isinstance(model.indexer, PartialIndex) else slopes
+
+
 def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influence:
     """ψ_i = M⁻¹·q_i·e_i, for least squares or a family.
 
@@ -68,14 +76,11 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influen
     allows for estimating g, which centres x on the index; M = Σ q_i·D_i'; and e_i is the
     residual with row i left out of both g and θ.
     """
-    sample, _, model, direction = resumed = resume(fit, x, y)
+    resumed = resume(fit, x, y)
     penalty = _PILOT_PENALTY * fit.solution.penalty
     (_, _, w), at, place, residual, leverage = line = linearise(fit, resumed, penalty)
     root, identified = free_root(at.curvature, fit, resumed)
-    slopes = place.evaluate(at.link.coef, 1)[:, None] * model.indexer.jacobian(sample, direction)
-    if isinstance(fit, PartialFit):
-        slopes = jnp.hstack([slopes, sample.z])
-    scores = (slopes + place.evaluate(at.link_shift)) @ root.T
+    scores = (index_slopes(resumed, line) + place.evaluate(at.link_shift)) @ root.T
     dispersion = line.dispersion(resumed, leverage + w * jnp.sum(scores**2, axis=1))
     equation = Equation(scores, w, w * residual, leverage, dispersion, root, identified)
     return equation.influence(fit, resumed, errors)

@@ -45,8 +45,8 @@ def fit(
             help="sls, klein_spady, m_estimate, efficient_sls or sml; the partially linear plsim, "
             "extended_plsim, select_structure or select_variables; or the direct uade, dwade, "
             "horowitz_hardle, iade, opg, mave, huh_park, sir, kernel_sir, phd, pls, "
-            "max_rank_correlation or monotone_rank. By default klein_spady for a response with "
-            "two values, and otherwise sls."
+            "max_rank_correlation, monotone_rank or cylinder_estimate. By default klein_spady "
+            "for a response with two values, and otherwise sls."
         ),
     ] = None,
     family: Annotated[
@@ -68,6 +68,16 @@ def fit(
     bands: Annotated[bool, Option("--bands", help="Add the link, with its bands.")] = False,
     wald: Annotated[
         list[str] | None, Option(help="Test a term or variable, or such as 'a = 2*b'. Repeatable.")
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        Option(
+            help="Test the model: stute_zhu, fan_li, cylinder or dimension for whether one index "
+            "is enough; link, linear, logit, probit or log for a known link. Repeatable."
+        ),
+    ] = None,
+    test_term: Annotated[
+        list[str] | None, Option(help="Test whether such as 'a:b' adds to the index. Repeatable.")
     ] = None,
     bootstrap: Annotated[
         int | None, Option(min=2, max=100_000, help="Add a bootstrap of so many draws.")
@@ -167,7 +177,7 @@ def fit(
     with _reported():
         if bootstrap_kind is not None and bootstrap is None:
             raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
-        if by and (wald or effects or bands or bootstrap or plot_path):
+        if by and (wald or test or test_term or effects or bands or bootstrap or plot_path):
             raise ValueError(
                 "With --by, tests, effects, bands, plots and the bootstrap need Python."
             )
@@ -179,6 +189,8 @@ def fit(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FitWarning)
             sections += [extras.wald(results, wald)] if wald else []
+            if test or test_term:
+                sections.append(extras.tests(results, test or [], test_term or [], key))
             sections += [extras.effects(results)] if effects else []
             sections += [extras.bands(results, key)] if bands else []
             if bootstrap is not None:

@@ -62,6 +62,21 @@ class Design:
         x = self.covariates(frame[complete]) if complete.any() else self.x[:0]
         return x, complete, data.index
 
+    def further_terms(self, terms: Any) -> np.ndarray:
+        """Columns for the rows fitted: from terms such as "a:b + I(c**2)", or given as values."""
+        if not isinstance(terms, str):
+            if isinstance(terms, pd.Series | pd.DataFrame) and self.frame.index.is_unique:
+                terms = terms.reindex(self.frame.index)
+            if len(values := np.asarray(terms, float)) != len(self.y):
+                raise DataError(f"`term` needs a value for each of the {len(self.y)} rows fitted.")
+            return values
+        parsed = parse(f"_ ~ {terms}", list(self.levels), ())
+        try:
+            frame = {name: columns.find(self.frame, name).array for name in parsed.covariates}
+        except DataError as error:
+            raise DataError(f"A term may use only the fit's covariates. {error}") from error
+        return _covariates(_materialise(parsed.formula.rhs, pd.DataFrame(frame)), self.frame.index)
+
     def covariates(self, frame: pd.DataFrame) -> np.ndarray:
         """The covariates of complete rows whose columns are like the fitted ones."""
         # A fitted row goes along, to show up terms whose value depends on the other rows.

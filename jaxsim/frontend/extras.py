@@ -51,3 +51,11 @@ def bootstrap(results: Results, draws: int, kind: str | None, key: int | None) -
     lines = [f"Bootstrap: {draws} draws, {refits.failures} failed", *table(frame)]
     values = frame.rename(columns={"std_error": "std_errors"}).to_dict()
     return Extra("bootstrap", lines, counts | without_nan(values))
+
+
+def tests(results: Results, names: Sequence[str], terms: Sequence[str], key: int | None) -> Extra:
+    """Each named test of the model, then a directed one for each term."""
+    verdicts = {name: results.test(name, key=key) for name in names}
+    verdicts |= {f"term {term}": results.test(term=term, key=key) for term in terms}
+    values = {name: dataclasses.asdict(verdict) for name, verdict in verdicts.items()}
+    return Extra("tests", [repr(verdict) for verdict in verdicts.values()], values)

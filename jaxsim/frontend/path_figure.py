@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxsim.figures import new_figure
 from jaxsim.records import PartialFit
 from jaxsim.text import printable
 
 
 def draw_path(fit: PartialFit, names: list[str]) -> Any:
     """A matplotlib figure: α against λ1 and β against λ2, each with the other λ at its best."""
-    from matplotlib import rc_context, ticker  # Slow to import.
-    from matplotlib.figure import Figure
+    from matplotlib import ticker  # Slow to import.
 
     assert fit.path is not None
     path, sd, (i, j) = fit.path, fit.solution.scaling.sd, np.array(fit.path.best)
@@ -25,10 +25,7 @@ def draw_path(fit: PartialFit, names: list[str]) -> Any:
     styles: dict[Any, Any] = {
         k: {"color": f"C{m}", "ls": ["-", "--", "-."][m // 10 % 3]} for m, k in enumerate(kept)
     }
-    with rc_context(
-        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        figure = Figure((2.5 + 4 * len(panels), 4), layout="constrained")
+    with new_figure(2.5 + 4 * len(panels), 4) as figure:
         for part, (title, label, best, values, note) in enumerate(panels):
             axes = figure.add_subplot(1, len(panels), part + 1)
             lines = [

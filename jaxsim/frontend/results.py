@@ -20,6 +20,7 @@ from jaxsim.frontend.hypotheses import restrictions
 from jaxsim.frontend.path_figure import draw_path
 from jaxsim.frontend.resampling import BootstrapResults
 from jaxsim.frontend.summary import render
+from jaxsim.frontend.verdicts import Verdict, run_test
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import choose_errors
@@ -186,6 +187,17 @@ class Results:
                 "involves a parameter that is not identified, or needs more clusters."
             )
         return test
+
+    def test(self, name: str = "stute_zhu", **options: Any) -> Verdict:
+        """Test the model itself. The result prints as a statistic, a p-value and their meaning.
+
+        Args:
+            name: "stute_zhu", "fan_li" or "cylinder" for whether one index is enough; "dimension";
+                "link", or "linear", "logit", "probit" or "log", for whether that model would do.
+            **options: Those of `jaxsim.stute_zhu_test` and its like. `term` may be a formula's
+                terms, such as "age:educ + I(age**2)". Here "dimension" permutes by default.
+        """
+        return run_test(self._fit, self._design, name, options)
 
     def bootstrap(
         self,

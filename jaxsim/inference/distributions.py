@@ -20,7 +20,7 @@ def two_sided(statistic: Array, freedom: Array | None) -> Array:
     return wald_tail(statistic**2, 1, freedom)
 
 
-def wald_tail(statistic: Array, restrictions: int, freedom: Array | None) -> Array:
+def wald_tail(statistic: Array, restrictions: Array | int, freedom: Array | None) -> Array:
     """The p-value of a Wald statistic: by χ², or by Hotelling's T² from freedom + 1 clusters."""
     if freedom is None:
         return special.gammaincc(restrictions / 2, statistic / 2)

@@ -14,7 +14,7 @@ from jaxsim.estimators.direct.link import as_index_fit
 from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.inference.covariance import from_standard, standard_influence
-from jaxsim.records import Errors, Fit, Scaling
+from jaxsim.records import Errors, Fit, IndexFit, Scaling
 from jaxsim.search.index import GeneralIndex
 from jaxsim.search.partial import PartialIndex
 from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
@@ -60,22 +60,27 @@ class FittedLink(NamedTuple):
         return locate(self.resumed.model.basis, index)
 
 
+def light_penalty(fit: IndexFit, resumed: Resumed) -> Float[Array, ""]:
+    """Less smoothing than the fit's, to leave less bias.
+
+    That the data do not reject a straight link is no reason to trust one, so there is a
+    ceiling on the penalty too.
+    """
+    count = resumed.sample.weights.sum()
+    ceiling = equivalent_penalty(resumed.model.basis, _WIDEST * count**-0.2, count)
+    return jnp.minimum(_PENALTY * fit.solution.penalty, ceiling)
+
+
 @partial(jax.jit, static_argnums=4)
 @full_precision
 def fit_link(
     fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None = "standard"
 ) -> FittedLink:
-    """Refit the link with less smoothing, to leave less bias.
-
-    That the data do not reject a straight link is no reason to trust one, so there is a
-    ceiling on the penalty too.
-    """
+    """Refit the link under `light_penalty`."""
     coef, rows, _, linear_size, turns = standard_influence(fit, x, y, errors)
     fit = as_index_fit(fit, x, y)
     resumed, scaling = resume(fit, x, y), fit.solution.scaling
-    count = resumed.sample.weights.sum()
-    ceiling = equivalent_penalty(resumed.model.basis, _WIDEST * count**-0.2, count)
-    penalty = jnp.minimum(_PENALTY * fit.solution.penalty, ceiling)
+    penalty = light_penalty(fit, resumed)
     working, at, place, residual, leverage = line = linearise(fit, resumed, penalty)
     pulled = working.weights * residual / unshrunk(leverage)
     if errors.is_model:

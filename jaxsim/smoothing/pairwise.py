@@ -1,10 +1,12 @@
 """Sums over all pairs of rows, a tile at a time, for kernels of several variables."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -21,7 +23,7 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
     with zeros, which must add nothing: put their weights among them. Derivatives recompute each
     tile, and so are linear in memory too.
     """
-    count, tiles = len(jax.tree.leaves(centres)[0]), _split(rows, _WIDTH)
+    count, tiles = len(jax.tree.leaves(centres)[0]), split_rows(rows, _WIDTH)
     tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
 
     def strip(centres: Any) -> T:
@@ -31,8 +33,26 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
         shapes = jax.eval_shape(tile_fn, centres, jax.tree.map(lambda a: a[0], tiles))
         return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
 
-    strips = lax.map(strip, _split(centres, _HEIGHT))
+    strips = lax.map(strip, split_rows(centres, _HEIGHT))
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], strips)
+
+
+def pair_forms(
+    tile_fn: Callable[[Any, Any], Array], rows: Any, values: Float[Array, "n b"]
+) -> Float[Array, " b"]:
+    """v'Av for each column v of `values`, from the tiles on and above A's diagonal.
+
+    A is symmetric, and `tile_fn(some, others)` gives its entries between two blocks of `rows`.
+    """
+    blocks = split_rows((rows, values), _HEIGHT)
+
+    def add(total: Array, pair: Any) -> tuple[Array, None]:
+        (a, left), (b, right) = (jax.tree.map(itemgetter(k), blocks) for k in pair)
+        form = jnp.sum(left * (tile_fn(a, b) @ right), axis=0)
+        return total + jnp.where(pair[0] == pair[1], form, 2 * form), None
+
+    pairs = np.column_stack(np.triu_indices(len(blocks[1]))).astype(np.int32)
+    return lax.scan(add, jnp.zeros_like(values[0]), pairs)[0]
 
 
 def squared_distances(a: Float[Array, "m p"], b: Float[Array, "n p"]) -> Float[Array, "m n"]:
@@ -40,8 +60,8 @@ def squared_distances(a: Float[Array, "m p"], b: Float[Array, "n p"]) -> Float[A
     return jnp.maximum(jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - 2 * a @ b.T, 0)
 
 
-def _split(tree: Any, most: int) -> Any:
-    """Reshape into equal blocks of at most so many rows."""
+def split_rows(tree: Any, most: int) -> Any:
+    """Reshape into equal blocks of at most so many rows, padded with zeros."""
 
     def split(array: Array) -> Array:
         blocks = -(-len(array) // most)

@@ -13,6 +13,7 @@ from jaxsim.clusters import as_cluster
 from jaxsim.devices import Work, map_members
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
+from jaxsim.inference.specification.names import TESTS
 from jaxsim.records import Fit
 from jaxsim.studies.tracing import Tracer
 
@@ -32,8 +33,8 @@ class Estimator:
     def of(cls, method: str | Callable[..., Any], options: dict[str, Any]) -> "Estimator":
         """Look the method up if it is a name."""
         if not callable(method):
-            check_choice("method", method, METHODS)
-            method = METHODS[method].fit_fn
+            check_choice("method", method, [*METHODS, *TESTS])
+            method = TESTS.get(method) or METHODS[method].fit_fn
         return cls(method, tuple(sorted(options.items())))
 
     def __call__(self, arrays: dict[str, Any], more: dict[str, Any]) -> Any:
@@ -61,8 +62,8 @@ def batch(
     length m, so each member keeps its own status. Call it outside `jit`.
 
     Args:
-        estimator: A method's name, or any JAX function `f(x, y, **options)` that returns a
-            pytree.
+        estimator: A method's or a test's name, or any JAX function `f(x, y, **options)` that
+            returns a pytree.
         x: Shape (m, n, p); or (n, p), for many responses on one x; or a list of m arrays of
             unequal length, which are padded with rows of weight 0.
         y: Shape (m, n), or such a list.

@@ -13,7 +13,8 @@ from jaxsim.text import suggestion
 
 _OPTIONS = ("replications", "seed", "chart", "level", "measures")
 _REQUIRED = ("sizes", "designs", "estimators")
-_NAMED = ("response", "link", "covariates", "p", "correlation", "noise", "spread", "clusters")
+_NAMED = ["response", "link", "covariates", "p", "correlation", "noise", "spread", "clusters"]
+_NAMED += ["departure", "strength"]
 _FIELDS = [field.name for field in dataclasses.fields(Design)]
 
 

@@ -51,6 +51,14 @@ def _mixed(key: Array, shape: tuple[int, ...]) -> Array:
     return x.at[:, -1].set(jnp.where(x[:, -1] > 0, 1, -1))
 
 
+def _curved(key: Array, shape: tuple[int, ...]) -> Array:
+    """x1 uniform, x2 bent along it, and the last a dummy."""
+    first, rest = random.split(key)
+    x1, x = random.uniform(first, shape[:1], minval=-1.7, maxval=1.7), random.normal(rest, shape)
+    x = x.at[:, -1].set(x[:, -1] > 0)
+    return x.at[:, 0].set(x1).at[:, 1].set(0.6 * (x[:, 1] + x1**2 - 1))
+
+
 # Independent draws of mean 0 and variance 1.
 NOISES: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
     "gaussian": random.normal,
@@ -63,6 +71,7 @@ COVARIATES = {
     "skewed": NOISES["lopsided"],
     "heavy": _t3,
     "mixed": _mixed,
+    "curved": _curved,
 }
 
 
@@ -97,6 +106,14 @@ SPREADS: dict[str, Callable[[Array, Array], Any]] = {
 }
 
 
+# Ways in which one index is not enough.
+DEPARTURES: dict[str, Callable[[Array], Array]] = {
+    "second index": lambda x: jnp.sin(1.5 * (x[:, 0] - x[:, 1])),
+    "interaction": lambda x: x[:, 0] * x[:, 1],
+    "square": lambda x: x[:, 1] ** 2,
+}
+
+
 class Draw(NamedTuple):
     """One sample, and the truth."""
 
@@ -127,6 +144,8 @@ class Design:
         spread: A name in `SPREADS`, or a function of `(x, u)`, which multiplies `noise`.
         clusters: How many clusters of equal size. Each shares half of the noise's variance and
             the first half of the covariates. For added noise and "bernoulli".
+        departure: A name in `DEPARTURES`, or a function of x. `strength` times this is added as a
+            linear part is, so that the mean is no longer a single index: for the power of tests.
     """
 
     link: str | Callable[[Array], Array]
@@ -140,11 +159,17 @@ class Design:
     clusters: int | None = None
     linear_coef: Sequence[float] | None = None
     binary: Sequence[int] = ()
+    departure: str | Callable[[Array], Array] | None = None
+    strength: float = 1.0
 
     def __post_init__(self) -> None:
         for name, table in (("link", LINKS), ("covariates", COVARIATES), ("spread", SPREADS)):
             if not callable(getattr(self, name)):
                 check_choice(name, getattr(self, name), table)  # type: ignore[arg-type]
+        if self.departure is None and self.strength != 1:
+            raise ValueError("`strength` multiplies a `departure`, so give one.")
+        if not (self.departure is None or callable(self.departure)):
+            check_choice("departure", self.departure, DEPARTURES)
         check_choice("response", self.response, [*NOISES, "bernoulli", *FAMILIES])
         if self.coef is not None:
             coef = np.asarray(self.coef)
@@ -167,7 +192,8 @@ class Design:
                 f"`binary` must list column numbers under {self.p}, not {self.binary!r}."
             )
         object.__setattr__(self, "binary", tuple(map(int, self.binary)))
-        for name, low, high in (("noise", 0, math.inf), ("correlation", -0.999, 1)):
+        ranges = ("noise", 0, math.inf), ("strength", 0, math.inf), ("correlation", -0.999, 1)
+        for name, low, high in ranges:
             value = getattr(self, name)
             if not isinstance(value, int | float) or not low <= value < high:
                 raise ValueError(f"`{name}` must be a number in [{low}, {high}), not {value!r}.")
@@ -213,9 +239,12 @@ class Design:
         index = x @ coef
         mean, noise = self.link_fn(index), self.noise * _function(self.spread, SPREADS)(x, index)
         linear_coef = None if self.linear_coef is None else jnp.array(self.linear_coef)
-        if linear_coef is not None:
+        added = [] if linear_coef is None else [x @ linear_coef]
+        if self.departure is not None:
+            added.append(self.strength * _function(self.departure, DEPARTURES)(x))
+        if added:
             family = families.FAMILIES.get(self.response, families.gaussian)
-            mean = family.inverse_link(family.link(mean) + x @ linear_coef)
+            mean = family.inverse_link(sum(added, family.link(mean)))
         if self.response == "bernoulli":
             y = jnp.where((mean >= 0) & (mean <= 1), ndtr(shock) < mean, jnp.nan)
         elif self.response in FAMILIES:

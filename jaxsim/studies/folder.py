@@ -13,7 +13,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 import jaxsim
-from jaxsim.studies.figure import draw_figure
+from jaxsim.studies.figure import draw_angles, draw_rejections
 from jaxsim.studies.plan import Plan
 from jaxsim.studies.runner import columns
 from jaxsim.studies.summary import CELL, Study
@@ -56,10 +56,15 @@ class Folder:
             header, *lines = (self._path / _ROWS).read_bytes().splitlines(keepends=True)
             _replace(self._path / _ROWS, header + b"".join(lines[k] for k in order))
         study = Study(rows, self._plan.cells[0].scorer.chart)
-        _replace(self._path / "summary.csv", study.summary.to_csv(index=False).encode())
-        picture = io.BytesIO()
-        draw_figure(study).savefig(picture, format="png", dpi=130)
-        _replace(self._path / "figure.png", picture.getvalue())
+        parts = (
+            (study.summary, "summary.csv", draw_angles, "figure.png"),
+            (study.tests, "tests.csv", draw_rejections, "tests.png"),
+        )
+        for table, table_name, draw_fn, picture_name in parts:
+            if len(table):
+                _replace(self._path / table_name, table.to_csv(index=False).encode())
+                draw_fn(study).savefig(picture := io.BytesIO(), format="png", dpi=130)
+                _replace(self._path / picture_name, picture.getvalue())
         return study
 
     def _read(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxsim.devices import Work, chunks, map_members
 from jaxsim.progress import progress_bar
 from jaxsim.studies.plan import Cell, Plan, make_plan
-from jaxsim.studies.scoring import MEASURES, against_link
+from jaxsim.studies.scoring import MEASURES, VERDICT, against_link
 from jaxsim.studies.summary import Study
 from jaxsim.studies.tracing import Tracer
 
@@ -43,8 +43,9 @@ def simulate(
             coefficients, and optionally cluster labels and linear coefficients; or a dict of
             these by name.
         sizes: Sample sizes.
-        estimators: A method's name or a function `f(x, y)`; or a list of these; or a dict by
-            name, whose values may also be dicts of `method` and its options.
+        estimators: A method's or a test's name, or a function `f(x, y)`; or a list of these; or a
+            dict by name, whose values may also be dicts of `method` and its options. Whatever
+            returns a `p_value` is scored as a test.
         replications: How many samples for each design and size.
         seed: From which they all follow.
         chart: How coefficients are scaled. Signs follow the truth.
@@ -98,11 +99,10 @@ def run(
 
 def columns(plan: Plan) -> list[str]:
     """The header of the table of replications."""
-    p, measures = (
-        max(cell.scores["coef"].size for cell in plan.cells),
-        plan.cells[0].scorer.measures,
-    )
-    names = ["design", "n", "estimator", "replication", "status", "seconds", "angle"]
+    p = max(cell.scores["coef"].size if "coef" in cell.scores else 0 for cell in plan.cells)
+    measures = plan.cells[0].scorer.measures
+    names = ["design", "n", "estimator", "replication", "status", "seconds", *["angle"] * (p > 0)]
+    names += VERDICT * any("p_value" in cell.scores for cell in plan.cells)
     names += [column for measure in measures for column in MEASURES[measure]]
     names += ["recovered"] * any("recovered" in cell.scores for cell in plan.cells)
     kinds = BY_COEFFICIENT if measures else BY_COEFFICIENT[:2]

@@ -1,4 +1,4 @@
-"""What one replication records: an estimate set against the truth."""
+"""What one replication records: an estimate set against the truth, or a test's verdict."""
 
 import dataclasses
 from collections.abc import Callable
@@ -27,6 +27,7 @@ MEASURES = {
     "effects": ("effects_coverage",),
     "bands": ("pointwise_coverage", "simultaneous_coverage"),
 }
+VERDICT = ("statistic", "p_value", "rejected")
 _POPULATION = 50_000
 
 
@@ -73,6 +74,8 @@ class Scorer:
         if cluster is not None and self.estimator.takes("cluster"):
             arrays = {"cluster": cluster} | arrays
         fit, p = self.estimator({"x": x, "y": y}, arrays), truth.size
+        if hasattr(fit, "p_value"):
+            return self._verdict(fit)
         coef, covariance, freedom = self._estimate(fit, x, y)
         centred = x - x.mean(axis=0)
         sign = jnp.where((centred @ coef[:p]) @ (centred @ truth) < 0, -1, 1)
@@ -130,6 +133,17 @@ class Scorer:
             true_index = indices[1].mean() + sign * size * (bands.index - indices[0].mean())
             row["_bands"] = dataclasses.replace(bands, index=true_index)  # type: ignore[assignment]
         return row
+
+    def _verdict(self, test: Any) -> dict[str, Any]:
+        status = jnp.asarray(getattr(test, "status", 0), jnp.int32)
+        is_lost = (status < Status.NONFINITE) & jnp.isnan(test.p_value)
+        return {
+            "status": jnp.where(is_lost, Status.NONFINITE, status),
+            "statistic": jnp.asarray(getattr(test, "statistic", jnp.nan), float),
+            "p_value": test.p_value,
+            # A bootstrap's p-value can equal the level, which rounding must not decide.
+            "rejected": test.p_value <= (1 - self.level) * (1 + 1e-6),
+        }
 
     def _has_errors(self, fit: Any) -> bool:
         return "errors" in self.measures and (

@@ -11,6 +11,7 @@ from jaxsim.text import listing, printable
 CELL = ["design", "n", "estimator"]
 _SHOWN = {"true": ".4g", "mean": ".4g", "sd": ".3g", "bias": ".2g", "rmse": ".3g"}
 _SHOWN |= {"coverage": ".3f", "rejection": ".3f"}
+_COUNTS = {"failures": "d", "flagged": "d", "seconds": ".2g"}
 
 
 class Study:
@@ -20,43 +21,41 @@ class Study:
         replications: A frame with one row for each design, size, estimator and replication.
         summary: A frame with one row for each design, size, estimator and coefficient. A column
             that ends in "_mc" is the Monte Carlo standard error of its namesake.
+        tests: Likewise, one row for each design, size and test, with its rate of `rejection`.
     """
 
     def __init__(self, replications: pd.DataFrame, chart: str | None) -> None:
         self.replications = replications
         first, lines = 1 + (chart == "first"), []  # That chart fixes the first coefficient.
+        tests = []
         for cell, rows in replications.groupby(CELL, sort=False):
-            keys, whole = dict(zip(CELL, cell, strict=True)), _of_cell(rows)
-            p = rows.filter(regex="^true_").notna().any().sum()
+            keys = dict(zip(CELL, cell, strict=True))
+            if "rejected" in rows and rows.rejected.notna().any():
+                tests.append(keys | _mean("rejection", rows.rejected) | _counts(rows))
+                continue
+            p, whole = rows.filter(regex="^true_").notna().any().sum(), _of_cell(rows)
             lines += [
                 keys | {"coefficient": k} | _of_coefficient(rows, k) | whole
                 for k in range(first, p + 1)
             ]
-        self.summary = pd.DataFrame(lines)
+        self.summary, self.tests = pd.DataFrame(lines), pd.DataFrame(tests)
 
     def __repr__(self) -> str:
-        cells = self.summary.drop_duplicates(CELL)
-        rates = dict.fromkeys(
-            (name for name in cells if name.endswith(("_coverage", "recovered"))), ".3f"
+        tables, keys = [], [*CELL, "replications"]
+        if len(self.summary):
+            cells = self.summary.drop_duplicates(CELL)
+            rates = {name: ".3f" for name in cells if name.endswith(("_coverage", "recovered"))}
+            styles = {"median_angle": ".2f", "rms_angle": ".2f", **rates, **_COUNTS}
+            tables += [_text(self.summary, [*CELL, "coefficient"], _SHOWN)]
+            tables += [_text(cells, keys, styles)]
+        if len(self.tests):
+            tables += [_text(self.tests, keys, {"rejection": ".3f", **_COUNTS})]
+        legend = (
+            "Monte Carlo errors are in brackets. Angles are in degrees, and seconds are wall "
+            "time a replication.\nFailures count as 90° and as neither covering nor "
+            "rejecting, and are not in the means; flagged fits count in full."
         )
-        styles = {
-            "median_angle": ".2f",
-            "rms_angle": ".2f",
-            **rates,
-            "failures": "d",
-            "flagged": "d",
-            "seconds": ".2g",
-        }
-        return "\n\n".join(
-            [
-                _text(self.summary, [*CELL, "coefficient"], _SHOWN),
-                _text(cells, [*CELL, "replications"], styles),
-                "Monte Carlo errors are in brackets. Angles are in degrees, and seconds are wall "
-                "time a replication.\nFailures count as 90° and as neither covering nor "
-                "rejecting, and are not in the means; flagged fits count in full.",
-                *self._notes(),
-            ]
-        )
+        return "\n\n".join([*tables, legend, *self._notes()])
 
     def _notes(self) -> list[str]:
         rows, names = self.replications, {int(status): status.name for status in Status}
@@ -103,13 +102,17 @@ def _of_cell(rows: pd.DataFrame) -> dict[str, Any]:
         found |= _mean("mean_coverage", covered.mean(axis=1))
     for name in rows.filter(regex="_coverage$|^recovered$"):
         found |= _mean(str(name), rows[name])
+    return found | _counts(rows)
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, Any]:
     failed = rows.status >= Status.NONFINITE
     errors, covered = (
         rows.filter(regex=f"^{name}_").to_numpy() for name in ("std_error", "covered")
     )
     doubtful = (rows.status != 0) | np.any(np.isnan(errors) & ~np.isnan(covered), axis=1)
     counts = {"failures": int(failed.sum()), "flagged": int((doubtful & ~failed).sum())}
-    return found | {"replications": len(rows), **counts, "seconds": rows.seconds.mean()}
+    return {"replications": len(rows), **counts, "seconds": rows.seconds.mean()}
 
 
 def _mean(name: str, values: pd.Series) -> dict[str, float]:

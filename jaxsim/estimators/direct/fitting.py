@@ -88,7 +88,7 @@ def _check_size(method: str, recipe: Recipe, n: int, p: int) -> None:
 @full_precision
 def fit_direct(x: Array, y: Array, inputs: Inputs, start: Any, key: Any, spec: Spec) -> DirectFit:
     """Tune, solve, and choose the sign, the scale and the status. No recipe has a start or key."""
-    setup, problem = _pose(x, y, inputs, spec)
+    setup, problem = pose(x, y, inputs, spec)
     tuning = search(spec.recipe.tune, problem)
     directions, faults, fields, _ = spec.recipe.solve(problem, tuning)
     directions, scaling = unit(directions), problem.scaling
@@ -123,7 +123,7 @@ def direct_influence(fit: DirectFit, x: Array, y: Array, errors: Errors) -> Infl
     if fit.spec.recipe.is_least_squares:
         return mean_influence(as_index_fit(fit, x, y), x, y, errors)
     inputs, scaling, direction, tuning, _ = fit.solution
-    problem = _pose(x, y, inputs, fit.spec)[1]
+    problem = pose(x, y, inputs, fit.spec)[1]
     tuning = fit.spec.recipe.tune_for_errors(problem, tuning)
 
     def estimate(problem: Problem) -> Array:
@@ -139,7 +139,8 @@ def direct_influence(fit: DirectFit, x: Array, y: Array, errors: Errors) -> Infl
     return Influence(coef, rows @ jacobian.T, jnp.ones(coef.size, bool))
 
 
-def _pose(x: Array, y: Array, inputs: Inputs, spec: Spec) -> tuple[Setup, Problem]:
+def pose(x: Array, y: Array, inputs: Inputs, spec: Spec) -> tuple[Setup, Problem]:
+    """Set the data up as a recipe takes them."""
     setup = set_up(x, y, inputs, None, spec)
     (z, response, w), given = setup.sample, inputs.weights
     problem = Problem(

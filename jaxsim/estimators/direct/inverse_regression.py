@@ -21,7 +21,7 @@ from jaxsim.smoothing.local import check_smoother, row_sums
 from jaxsim.smoothing.slices import SLICING_ROWS, membership, ranks, slice_edges
 from jaxsim.status import Status
 
-_MOST_SLICES = 1000
+MOST_SLICES = 1000
 _BOUND_SLICES = 10
 _CLEAR_GAP = 2.5  # In √(n·λ), whose noise has a standard deviation of about 1.
 
@@ -38,7 +38,7 @@ def sir(
 
     Every direct estimator takes `weights`, `cluster` and `chart`, as `sls` does.
     """
-    check_count("slices", slices, 2, _MOST_SLICES)
+    check_count("slices", slices, 2, MOST_SLICES)
     return run("sir", Sliced(directions, int(slices)), x, y, **options)
 
 

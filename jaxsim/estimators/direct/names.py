@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxsim.estimators.direct.cells import horowitz_hardle
+from jaxsim.estimators.direct.cylinders import cylinder_estimate
 from jaxsim.estimators.direct.density_weighted import dwade
 from jaxsim.estimators.direct.gradients import opg
 from jaxsim.estimators.direct.hessian import phd
@@ -40,5 +41,6 @@ DIRECT = {
         Named(pls, "partial least squares"),
         Named(max_rank_correlation, "maximum rank correlation"),
         Named(monotone_rank, "monotone rank"),
+        Named(cylinder_estimate, "least difference of cylinders"),
     )
 }

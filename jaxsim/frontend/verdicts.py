@@ -1,0 +1,95 @@
+"""Tests of the model at the front door: by short name, each with a sentence on what it means."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsim.frontend.analysis import as_key, pad
+from jaxsim.frontend.design import Design
+from jaxsim.frontend.errors import DataError
+from jaxsim.inference.specification.link import LINKS, natural_link
+from jaxsim.inference.specification.names import TESTS
+from jaxsim.records import Fit
+from jaxsim.status import Status
+from jaxsim.text import printable, suggestion
+
+_LEVEL = 0.05
+_NAMES = {name.removesuffix("_test"): test for name, test in TESTS.items()}
+_TITLES = {"stute_zhu": "Stute-Zhu", "fan_li": "Fan-Li"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """A test of a fitted model. `df` is None unless the statistic is about χ²."""
+
+    title: str
+    statistic: float
+    p_value: float
+    df: int | None
+    meaning: str
+
+    def __repr__(self) -> str:
+        df = "" if self.df is None else f" on {self.df} df"
+        figures = f"{self.title}: statistic {self.statistic:.4g}{df}, p = {self.p_value:.3g}"
+        return f"{printable(figures)}\n{printable(self.meaning)}"
+
+
+def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Verdict:
+    """Run a test, or `link_test` if the name is a link's."""
+    given, name = name, name.lower().replace("-", "_").removesuffix("_test")
+    if name in LINKS:
+        name, options = "link", {"link": name} | options
+    if name not in _NAMES:
+        raise DataError(f"There is no test {given!r}. {suggestion(name, [*_NAMES, *LINKS])}")
+    if name == "link":
+        options = {"link": natural_link(fit.family)} | options
+    if name == "dimension":  # Real covariates are seldom normal.
+        options = {"permute": True} | options
+    arrays = {"key": as_key(options.get("key"))}
+    if options.get("term") is not None:
+        arrays["term"] = pad(design.further_terms(options["term"]))
+    if "cluster" in options:
+        raise TypeError("A test takes its clusters from the fit: give `cluster` to `jaxsim.fit`.")
+    with jax.enable_x64(True):
+        test = _NAMES[name](pad(design.x), pad(design.y), fit=fit, **options | arrays)
+    status = Status(int(test.status))
+    if status == Status.BAD_RESPONSE:
+        raise DataError(f"{design.response!r} is outside the range of a {options['link']} model.")
+    if not status.has_estimate:
+        raise DataError(status.message)
+    subject, rejected, kept = _wording(name, options, fit.linear_size > 0)
+    is_rejected = test.p_value <= _LEVEL * (1 + 1e-9)
+    meaning = f"At the {_LEVEL:.0%} level, " + (rejected if is_rejected else kept)
+    if is_rejected and status in (Status.NOT_CONVERGED, Status.STARTS_DISAGREE):
+        meaning = f"{meaning[:-1]}; but the fit's status is {status.name}, which could cause that."
+    return Verdict(
+        f"{_TITLES.get(name, name.capitalize())} test of {subject}",
+        float(test.statistic),
+        float(test.p_value),
+        None if test.df is None else int(np.asarray(test.df)),
+        meaning,
+    )
+
+
+def _wording(name: str, options: dict[str, Any], has_linear_part: bool) -> tuple[str, str, str]:
+    """What is tested, what a rejection means, and what no rejection does."""
+    if name == "link":
+        model = f"a {options['link'].replace('log', 'log-linear', options['link'] == 'log')} model"
+        return model, f"{model} does not fit.", f"there is no evidence against {model}."
+    if name == "dimension":
+        count = options.get("dimension", 1)
+        most = f"{count} {'index' if count == 1 else 'indices'}"
+        depends = f"the response's distribution depends on more than {most}"
+        return f"at most {most}", f"{depends}.", f"there is no evidence that {depends}."
+    model = "one index" + " and a linear part" * has_linear_part
+    if (term := options.get("term", options.get("product"))) is not None:
+        term = repr(term) if isinstance(term, str) else "the term"
+        adds = f"{term} adds to {model}"
+        return f"{model} against {term}", f"{adds}.", f"there is no evidence that {adds}."
+    return (
+        model,
+        f"the mean depends on the covariates in ways that {model} cannot describe.",
+        f"there is no evidence that the mean needs more than {model}.",
+    )

@@ -1,0 +1,1 @@
+"""Tests of the model itself: whether one index is enough, and whether a known link would do."""

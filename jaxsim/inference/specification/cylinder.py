@@ -1,0 +1,45 @@
+"""A test in the spirit of Delecroix, Hall and Vial-Roget's, which compares cylinders."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike
+
+from jaxsim.arrays import full_precision
+from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
+from jaxsim.inference.specification.calibration import Flips, pairwise_forms, verdict
+from jaxsim.inference.specification.null import null_of_fit
+from jaxsim.records import ModelTest
+from jaxsim.smoothing.cylinders import Slabs, distances, slab_centres
+
+
+@takes_test_options
+def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Any) -> ModelTest:
+    """Test E[y | x] = g(θ'x); the options are those of `stute_zhu_test`.
+
+    Within each of ten soft slabs of the index, it sums the squared difference of the mean
+    residual over every way of cutting the slab in two along the index. The construction is this
+    package's. Time is quadratic in n, which may be up to 65,536.
+    """
+    call = configure(x, y, **options)
+    return _test(fitted(call, "cylinder_test"), call.key, call.draws)
+
+
+@partial(jax.jit, static_argnums=2)
+@full_precision
+def _test(model: tuple[Any, ...], key: Array, draws: int) -> ModelTest:
+    null = null_of_fit(*model)
+    w = null.population
+    slabs = Slabs.of(null.z, null.place, w, slab_centres(null.place, w))
+    # Centring the residuals in a slab is the same as centring the distances, once for all draws.
+    shares = slabs.shares(null.weights)
+    reach = slabs.distance_sums(shares)
+    reach = slabs.kernel * (reach - jnp.sum(shares * reach, axis=0) / 2)
+
+    def tile(a: tuple[Array, ...], b: tuple[Array, ...]) -> Array:
+        return a[2] @ b[1].T + a[1] @ b[2].T - (a[1] @ b[1].T) * distances(a[0], b[0])
+
+    forms = pairwise_forms(null, Flips.of(null, key, draws), tile, (*slabs, reach))
+    return verdict(forms / w.sum(), null.status)

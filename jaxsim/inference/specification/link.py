@@ -1,0 +1,101 @@
+"""A known link against an unknown one, after Stute and Zhu (2002)."""
+
+import math
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtr, ndtri
+from jaxtyping import Array, ArrayLike
+
+from jaxsim import families
+from jaxsim.arrays import check_choice, full_precision
+from jaxsim.estimators.setup import set_up
+from jaxsim.families import Family
+from jaxsim.inference.specification.arguments import configure, takes_test_options
+from jaxsim.inference.specification.calibration import Flips, feature_scores, verdict
+from jaxsim.inference.specification.null import Null, orthonormal
+from jaxsim.inference.specification.stute_zhu import smooth_scores
+from jaxsim.linear.regression import regress
+from jaxsim.records import Inputs, ModelTest, Spec
+from jaxsim.smoothing.slices import ranks
+from jaxsim.status import Status, first_fault
+
+_WAVES = 32
+_OMNIBUS_SHARE = 1 / 3
+
+
+@jax.tree_util.register_dataclass
+class _Probit(Family):
+    def link(self, mean: Array) -> Array:
+        return ndtri(mean)
+
+    def inverse_link(self, eta: Array) -> Array:
+        most = -ndtri(jnp.asarray(4 * jnp.finfo(eta.dtype).eps))
+        return ndtr(jnp.clip(eta, -most, most))
+
+
+LINKS = {
+    "linear": families.gaussian,
+    "logit": families.bernoulli,
+    "probit": _Probit(families.bernoulli.loss_fn, 0, 1, name="bernoulli"),
+    "log": families.poisson,
+}
+
+
+@takes_test_options
+def link_test(x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options: Any) -> ModelTest:
+    """Test E[y | x] = G(a + b'x), for a `link` of "linear", "logit", "probit" or "log".
+
+    The default is that of the family of any `fit`, and otherwise "linear". Only the mean has to
+    be right. The other options are those of `stute_zhu_test`. Time and memory are linear in n.
+
+    The statistic has a mean of about 1 if the model holds. Two thirds of that is Cramér and von
+    Mises's, for the residuals cumulated along b'x. The rest is the omnibus form of
+    `stute_zhu_test`, since for a symmetric link b is about 0 and points nowhere.
+    """
+    x, y, fit, weights, cluster, key, draws = configure(x, y, **options)
+    link = natural_link(families.gaussian if fit is None else fit.family) if link is None else link
+    check_choice("link", link, LINKS)
+    family = LINKS[link]
+    if link == "log" and fit is not None and (fit.family.lower, fit.family.upper) == (0, math.inf):
+        family = fit.family  # Which knows better how much each row should count.
+    return _test(x, y, Inputs(weights, cluster, None, None, family), key, draws)
+
+
+def natural_link(family: Family) -> str:
+    """The link that goes with a family's range."""
+    return ("linear", "log", "logit")[math.isfinite(family.lower) + math.isfinite(family.upper)]
+
+
+@partial(jax.jit, static_argnums=4)
+@full_precision
+def _test(x: Array, y: Array, inputs: Inputs, key: Array, draws: int) -> ModelTest:
+    null = _null(x, y, inputs)
+    flips, orders = Flips.of(null, key, draws), jnp.arange(1, _WAVES + 1, dtype=x.dtype)
+
+    def waves(share: Array) -> Array:
+        """The cumulated residuals' mean square is a sum of squares of these, by Parseval."""
+        return jnp.cos(jnp.pi * share[:, None] * orders) / orders
+
+    along = feature_scores(null, flips, waves, ranks(null.place, null.population).middle)
+    first, second = (
+        scores.squares(flips) / jnp.sum(scores.parts**2)
+        for scores in (along, smooth_scores(null, flips))
+    )
+    return verdict((1 - _OMNIBUS_SHARE) * first + _OMNIBUS_SHARE * second, null.status)
+
+
+def _null(x: Array, y: Array, inputs: Inputs) -> Null:
+    setup = set_up(x, y, inputs, None, Spec(method="link_test", chart=None))
+    (z, response, w), likelihood = setup.sample, setup.model.likelihood
+    line, weights, residual = regress(setup.sample, likelihood), w, response
+    if likelihood is not None:
+        working, information, *_ = likelihood.scoring(response, line.fitted)
+        weights, residual = w * information, working
+    residual -= line.fitted
+    columns = orthonormal(jnp.column_stack([jnp.ones_like(w), z]), weights)
+    is_exact = w @ line.scores**2 < 1e4 * jnp.finfo(w.dtype).eps ** 2 * w.sum()
+    status = jnp.where(setup.status > 0, setup.status, first_fault({Status.UNTESTABLE: is_exact}))
+    return Null.of(z, z @ line.slopes, w, weights, columns, residual, setup.cluster, status)
