@@ -152,3 +152,8 @@ def standard_deviation(values: Array, weights: Array | None) -> Array:
 def sortable(bits: Array) -> Array:
     """Map floats' bits to integers in the floats' order, and back; integers sort faster."""
     return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+
+
+def is_two_valued(values: Any) -> Any:
+    """Whether a NumPy or JAX vector, or each column, holds at most two values."""
+    return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)

@@ -96,9 +96,14 @@ class Family:
         return jnp.clip(mean, self.lower + margin, self.upper - margin)
 
     @property
+    def bounds(self) -> int:
+        """On how many sides the mean has a bound."""
+        return math.isfinite(self.lower) + math.isfinite(self.upper)
+
+    @property
     def is_bounded(self) -> bool:
         """Whether the mean has a bound on either side."""
-        return math.isfinite(self.lower) or math.isfinite(self.upper)
+        return self.bounds > 0
 
     @property
     def is_gaussian(self) -> bool:

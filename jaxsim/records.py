@@ -127,6 +127,10 @@ class _Fit:
             return self.coef
         return self.coef @ np.eye(self.shape[1], dtype=self.coef.dtype)[list(self.spec.parts[0])]
 
+    def index_at(self, x: Any) -> Float[Array, " m"]:
+        """The index of rows x, on the axis of the link's bands."""
+        return x @ self.full_coef if self.spec.index_fn is None else self.centred_index(x)
+
     def centred_index(self, x: Any) -> Float[Array, " m"]:
         """The index of rows x; a linear one from the centre, so that no offset costs it digits."""
         if self.spec.index_fn is None:

@@ -6,12 +6,14 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 import platformdirs
 import pytest
 from typer.testing import CliRunner
 
 import jaxsim
 from jaxsim.frontend import cache
+from jaxsim.frontend.analysis import analyse
 from jaxsim.frontend.cli import app
 
 pytestmark = pytest.mark.xdist_group("front_door")
@@ -93,7 +95,7 @@ def test_options_that_leave_no_mark_on_the_output_reach_the_analysis(file, monke
         raise ValueError("Seen.")
 
     seen = {}
-    monkeypatch.setattr(cache, "analyse_once", analyse_once)
+    monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", analyse_once)
     CliRunner().invoke(app, ["fit", str(file), FORMULA, "--no-refine", "--key", "4"])
     assert (seen["refine"], seen["key"]) == (False, [0, 4])
 
@@ -104,6 +106,10 @@ def test_options_that_leave_no_mark_on_the_output_reach_the_analysis(file, monke
         (["missing.csv", FORMULA], "missing.csv"),
         (["data.csv", "y ~ x1 + x22"], "Did you mean 'x2'?"),
         (["data.csv", FORMULA, "--kernel", "box"], "'matern'"),
+        (["data.csv", FORMULA, "--plot", "a.gif"], "'.png'"),
+        (["data.csv", FORMULA, "--predict", "data.csv"], "go together"),
+        (["data.csv", FORMULA, "--option", "slices=3"], "no option 'slices'"),
+        (["data.csv", FORMULA, "--predict", "data.csv", "--output", "data.csv"], "is an input"),
         (["data.csv", FORMULA, "--encoding", "nope"], "encoding"),
     ],
 )
@@ -147,3 +153,30 @@ def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypat
     text = CliRunner().invoke(app, arguments).stdout  # From the cache.
     for part in (f"{effects.effect['x2']:#.4g}", f"p = {p_value:.3g}", "20 draws", "joint lower"):
         assert part in text
+
+
+def test_predictions_keep_their_rows_and_nothing_is_overwritten(file, frame, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", lambda _, *call: analyse(*call))
+    lines = ["New rows", "X3;id;=note;x2;x1", "0,5;007;NA;-1;0", ";8;=1+1;0;0", "", "0;9;@a;0,25;1"]
+    (file.parent / "new.csv").write_text("\n".join(lines))
+    arguments = ["fit", "data.csv", FORMULA, "--predict", "new.csv", "--output", "out.csv"]
+    arguments += ["--plot", "fit.svg", "--test", "linear", "--json"]
+    output, expected = (
+        json.loads(CliRunner().invoke(app, arguments).stdout),
+        jaxsim.fit(FORMULA, frame),
+    )
+    assert output["tests"]["linear"]["p_value"] == expected.test("linear").p_value
+    assert "1 of 3 new rows" in output["warnings"][0]
+    assert "<svg" in (file.parent / "fit.svg").read_text("utf-8")
+    written = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert written[["id", "'=note", "x2"]].T.to_numpy().tolist() == [
+        ["007", "8", "9"],
+        ["NA", "'=1+1", "'@a"],
+        ["-1", "0", "0,25"],
+    ]
+    new = {"x1": [0, 0, 1], "x2": [-1, 0, 0.25], "x3": [0.5, np.nan, 0]}
+    np.testing.assert_allclose(pd.to_numeric(written.prediction), expected.predict(new))
+    assert "--overwrite" in CliRunner().invoke(app, arguments).stderr
+    latex = CliRunner().invoke(app, [*arguments[:7], "--overwrite", "--latex"]).stdout
+    assert latex.strip() == expected.to_latex().strip()

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("direct")
 
 N, SMALL = 400, 83
 FITS = {name: entry.fit_fn for name, entry in DIRECT.items()}
+del FITS["cylinder_estimate"]  # It is tested beside `cylinder_test`.
 FITS["huh_park"] = partial(jaxsim.huh_park, family="bernoulli")
 TRENDS = ["uade", "dwade", "horowitz_hardle", "iade", "huh_park", "pls", "monotone_rank"]
 

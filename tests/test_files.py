@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from jaxsim import DataError
@@ -72,3 +75,46 @@ def test_missing_marks_in_numbers_and_labels(tmp_path):
 def test_ambiguous_files_are_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         design_of(tmp_path, content)
+
+
+TABLE = pd.DataFrame({"y": [1.5, 2.25, 0.5], "x": [2, -1, 4], "g": ["None", "some", "None"]})
+
+
+def workbook(path, **sheets):
+    with pd.ExcelWriter(path) as writer:
+        for name, table in sheets.items():
+            table.to_excel(writer, sheet_name=name, startrow=3, startcol=1)
+            writer.sheets[name]["A1"] = "Effect of x and g on y"
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.parquet", TABLE.to_parquet),
+        ("a.PQ", TABLE.set_index("x").to_parquet),
+        ("a.dta", partial(TABLE.to_stata, write_index=False)),
+        (
+            "a.dta",
+            partial(TABLE.astype({"g": "category"}).to_stata, value_labels={"x": {4: "top"}}),
+        ),
+        ("a.xlsx", partial(TABLE.to_excel, index=False)),
+        ("a.xlsx", partial(workbook, notes=TABLE[["g"]], data=TABLE.reindex([0, 1, 9, 2]))),
+    ],
+)
+def test_other_formats(tmp_path, name, write):
+    write(tmp_path / name)
+    design = build_design(FORMULA, read_table(tmp_path / name, FORMULA), {}, ())
+    np.testing.assert_array_equal(design.y, TABLE.y)
+    np.testing.assert_array_equal(design.x, [[2, 0], [-1, 1], [4, 0]])
+
+
+def test_sheets_that_fit_alike_and_damaged_files_are_named(tmp_path):
+    workbook(path := tmp_path / "a.xlsx", old=TABLE, new=TABLE.assign(x=[1, "12%", 3]))
+    with pytest.raises(DataError, match=r"'old', 'new'.*--sheet"):
+        read_table(path, FORMULA)
+    with pytest.raises(DataError, match="row 6 has '12%'"):
+        build_design(FORMULA, read_table(path, FORMULA, sheet="new"), {}, ())
+    for ending in ("xlsx", "dta", "parquet"):
+        (path := tmp_path / f"b.{ending}").write_text(CLEAN)
+        with pytest.raises(DataError, match="cannot be read as"):
+            read_table(path, FORMULA)

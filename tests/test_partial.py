@@ -165,7 +165,7 @@ def test_a_binary_partially_linear_fit_at_the_front_door(frame):
     assert np.all(np.abs(results.coef - [0.6, 0.8, 0.8, -1]) < 3 * results.std_errors)
     assert results.linear_coef.index.tolist() == ["x3", "g[T.b]"]
     assert results.criterion < 0.8 * results.linear_criterion
-    assert "Linear part, in the log odds" in results.summary()
+    assert "Linear part, in log odds" in results.summary()
     assert np.mean(np.abs(results.predict() - expit(eta))) < 0.06
     effects, slope = results.marginal_effects(), np.mean(expit(eta) * expit(-eta))
     assert abs(effects.effect["x3"] - 0.8 * slope) < 3 * effects.std_error["x3"] < 0.1

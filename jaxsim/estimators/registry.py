@@ -12,6 +12,7 @@ from jaxsim.estimators.direct.names import DIRECT
 from jaxsim.estimators.partial_fit import fit_partial
 from jaxsim.estimators.profiled import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
+from jaxsim.estimators.signatures import option_names
 from jaxsim.records import Errors, Fit, Influence
 
 
@@ -22,6 +23,10 @@ class Method(NamedTuple):
     title: str
     refit_fn: Callable[..., Fit] = fit_mean  # Takes the fields of an `options.Call`.
     influence_fn: Callable[[Any, Array, Array, Errors], Influence] = mean_influence
+
+    def takes(self, option: str) -> bool:
+        """Whether the estimator has this option."""
+        return option in option_names(self.fit_fn)
 
 
 METHODS = {
@@ -41,3 +46,8 @@ METHODS = {
         partially_linear.select_variables, "variables chosen by BIC", fit_partial
     ),
 } | {name: Method(*entry, fit_direct, direct_influence) for name, entry in DIRECT.items()}
+
+
+def default_method(family: Any, is_binary: bool) -> str:
+    """The method for a user who names none."""
+    return "m_estimate" if family is not None else "klein_spady" if is_binary else "sls"

@@ -16,10 +16,6 @@ _OWNERS = {
 }
 
 
-class OptionError(TypeError):
-    """An option is unknown, or is not for this method."""
-
-
 def sharing(source: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator: an estimator's `**options` are the keywords of `source`, and no others."""
     shared = [p for p in inspect.signature(source).parameters.values() if p.kind is p.KEYWORD_ONLY]
@@ -50,4 +46,4 @@ def check_options(estimator: Callable[..., Any], names: Iterable[str]) -> None:
     known = option_names(estimator)
     for name in sorted(set(names).difference(known)):
         remedy = f"It is for {_OWNERS[name]}." if name in _OWNERS else suggestion(name, known)
-        raise OptionError(f"Method {estimator.__name__!r} has no option {name!r}. {remedy}")
+        raise TypeError(f"Method {estimator.__name__!r} has no option {name!r}. {remedy}")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxsim.arrays import is_two_valued
 from jaxsim.frontend.design import Design
 from jaxsim.inference.effects import derivative_step
 
@@ -36,7 +37,7 @@ def changes(design: Design) -> Iterator[Change]:
             continue
         values = column.to_numpy()
         least, most = values.min(), values.max()
-        if np.all((values == least) | (values == most)):
+        if is_two_valued(values):
             high, low, description = most * ones, least * ones, f"from {least:g} to {most:g}"
             description += ", per unit" * bool(most - least != 1)
             step = high - low
@@ -49,7 +50,7 @@ def changes(design: Design) -> Iterator[Change]:
 def _nearby(values: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """A step each way, within the range, and small beside a value that may be under a log."""
     spread = values.std()
-    size = np.clip(values, 1e-6 * spread, spread) if values.min() > 0 else spread
+    size = np.clip(values, 1e-6 * spread, spread) if values.min() >= 0 else spread
     step = scale * derivative_step(values.dtype) * size
     return np.minimum(values + step, values.max()), np.maximum(values - step, values.min())
 

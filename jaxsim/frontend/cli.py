@@ -2,18 +2,14 @@
 
 import gc
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import platformdirs
 import typer
 from typer import Argument, Option
 
-from jaxsim.frontend.errors import FitWarning
 from jaxsim.text import printable
 
 app = typer.Typer(
@@ -31,22 +27,19 @@ def _group() -> None:
 
 @app.command()
 def fit(
-    file: Annotated[Path, Argument(help="A CSV or other delimited text file with a header row.")],
+    file: Annotated[Path, Argument(help="CSV or other delimited text, Parquet, Excel or Stata.")],
     formula: Annotated[
         str,
         Argument(
             help="Such as 'log(y) ~ x + I(x**2) + C(g)', with any linear terms after '|'. "
-            "It is run as code."
+            "It is run as code, so take one only from someone you trust."
         ),
     ],
     method: Annotated[
         str | None,
         Option(
-            help="sls, klein_spady, m_estimate, efficient_sls or sml; the partially linear plsim, "
-            "extended_plsim, select_structure or select_variables; or the direct uade, dwade, "
-            "horowitz_hardle, iade, opg, mave, huh_park, sir, kernel_sir, phd, pls, "
-            "max_rank_correlation, monotone_rank or cylinder_estimate. By default klein_spady "
-            "for a response with two values, and otherwise sls."
+            help="Any that `jaxsim methods` lists. By default klein_spady for a response with two "
+            "values, and otherwise sls."
         ),
     ] = None,
     family: Annotated[
@@ -122,9 +115,18 @@ def fit(
     bic_weight: Annotated[
         float | None, Option(help="A selected coefficient costs this times log n (default 2).")
     ] = None,
-    plot_path: Annotated[
-        Path | None, Option(help="Draw the penalised path in this new file, as path.png.")
+    option: Annotated[
+        list[str] | None, Option(help="NAME=VALUE, for any option of the method. Repeatable.")
     ] = None,
+    predict: Annotated[Path | None, Option(help="Predict for the rows of this file.")] = None,
+    output: Annotated[
+        Path | None, Option(help="Write those rows and predictions here: .csv, .tsv or .parquet.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw the fit in this file: .png, .pdf or .svg.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    plot_path: Annotated[Path | None, Option(help="Draw the penalised path in this file.")] = None,
     max_steps: Annotated[
         int | None, Option(help="The most optimiser steps (default 1000).")
     ] = None,
@@ -134,17 +136,18 @@ def fit(
     key: Annotated[
         int | None, Option(min=0, max=2**32 - 1, help="Seed for starts and draws.")
     ] = None,
-    encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8-sig",
+    encoding: Annotated[str, Option(help="The encoding of text files.")] = "utf-8-sig",
+    sheet: Annotated[
+        str | None, Option(help="A workbook's sheet; by default the one with these columns.")
+    ] = None,
     cache: Annotated[bool, Option(help="Keep compiled code in your cache directory.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print the coefficients in LaTeX.")] = False,
 ) -> None:
     """Fit a model to a file, and print its coefficients with robust standard errors."""
     # Imported here so that --help and usage errors need not wait for JAX.
-    from jaxsim.estimators.direct.names import DIRECT
-    from jaxsim.frontend import extras
-    from jaxsim.frontend.cache import analyse_once
-    from jaxsim.frontend.files import read_table
-    from jaxsim.frontend.groups import fit_groups
+    from jaxsim.estimators.registry import METHODS
+    from jaxsim.frontend.fit_command import Files, Wanted, run
     from jaxsim.frontend.jobs import Request
 
     options: dict[str, Any] = {
@@ -168,42 +171,32 @@ def fit(
         "components": components,
         "order": order,
         "instrumental": instrumental,
-        "key": None if method in DIRECT else key,  # They draw nothing, but bands and bootstraps do.
+        # A method that draws nothing has no key, but tests, bands and bootstraps do.
+        "key": key if method not in METHODS or METHODS[method].takes("key") else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
-    analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)
-    sections: list[extras.Extra] = []
-    results: Any
+    files = Files(file, encoding, sheet, predict, output, plot, plot_path, overwrite)
+    tests = wald or [], test or [], test_term or []
+    wanted = Wanted(*tests, effects, bands, bootstrap, bootstrap_kind, key)
     with _reported():
-        if bootstrap_kind is not None and bootstrap is None:
-            raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
-        if by and (wald or test or test_term or effects or bands or bootstrap or plot_path):
-            raise ValueError(
-                "With --by, tests, effects, bands, plots and the bootstrap need Python."
-            )
-        if plot_path is not None and plot_path.exists():
-            raise ValueError(f"{plot_path} exists. Remove it, or give --plot-path another name.")
-        request = Request.of(formula, method, covariance, options)
-        data = read_table(file, formula, encoding)
-        results = fit_groups(request, data, by) if by else request.run(data, analyser)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FitWarning)
-            sections += [extras.wald(results, wald)] if wald else []
-            if test or test_term:
-                sections.append(extras.tests(results, test or [], test_term or [], key))
-            sections += [extras.effects(results)] if effects else []
-            sections += [extras.bands(results, key)] if bands else []
-            if bootstrap is not None:
-                sections.append(extras.bootstrap(results, bootstrap, bootstrap_kind, key))
-        if plot_path is not None:
-            results.plot_path().savefig(plot_path, format=plot_path.suffix[1:] or "png")
-        results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
-    if as_json:
-        typer.echo(json.dumps(results.to_dict() | {s.key: s.values for s in sections}, indent=2))
-        for message in results.warnings:
-            typer.echo(f"Warning: {printable(message)}", err=True)
-    else:
-        typer.echo("\n\n".join([results.summary(), *("\n".join(s.lines) for s in sections)]))
+        if as_json and as_latex:
+            raise ValueError("Give --json or --latex, not both.")
+        request = Request.of(formula, method, covariance, options | dict(map(_pair, option or [])))
+        style = "json" if as_json else "latex" if as_latex else "text"
+        text, warnings = run(request, by or [], files, wanted, cache, style)
+    typer.echo(text)
+    for message in warnings:
+        typer.echo(f"Warning: {printable(message)}", err=True)
+
+
+@app.command()
+def methods() -> None:
+    """List the estimators, each with its options."""
+    from jaxsim.estimators.registry import METHODS
+    from jaxsim.estimators.signatures import option_names
+
+    for name, entry in METHODS.items():
+        typer.echo(f"{name}: {entry.title}\n    {', '.join(option_names(entry.fit_fn))}")
 
 
 @app.command()
@@ -219,6 +212,7 @@ def simulate(
     processes: Annotated[int | None, Option(min=1, help="How many processes there are.")] = None,
     process_id: Annotated[int | None, Option(min=0, help="Which this is, from 0.")] = None,
     slurm: Annotated[bool, Option("--slurm", help="Take those three from Slurm.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print the coefficients in LaTeX.")] = False,
 ) -> None:
     """Run a Monte Carlo study, print its table, and write its rows, summary and figure."""
     from jaxsim.studies.config import read_config
@@ -233,15 +227,25 @@ def simulate(
         typer.echo(results)
 
 
+def _pair(text: str) -> tuple[str, Any]:
+    """A name, and a number, true, false or a word."""
+    name, _, value = text.partition("=")
+    try:
+        parsed = json.loads(value)
+    except ValueError:
+        parsed = value
+    if not value or isinstance(parsed, list | dict):
+        raise ValueError(f"--option takes NAME=VALUE with one number or word, not {text!r}.")
+    return name.replace("-", "_"), parsed
+
+
 @contextmanager
 def _reported() -> Iterator[None]:
     """Turn a user's mistake into one line and exit status 1."""
-    from jaxsim.estimators.signatures import OptionError
-
     try:
         yield
-    except (ValueError, OSError, LookupError, OptionError) as error:
-        typer.echo(f"Error: {printable(str(error))}", err=True)
+    except (ValueError, OSError, LookupError, TypeError, MemoryError) as error:
+        typer.echo(f"Error: {printable(str(error) or type(error).__name__)}", err=True)
         raise typer.Exit(1) from error
 
 

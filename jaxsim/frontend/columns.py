@@ -16,11 +16,16 @@ _MISSING_NUMBER = {*map(str.lower, MISSING_ANYWHERE), "..", "-", "--", "?", "non
 _NUMBER_LIKE = r"[-+−(]?\W?\s?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
 
 
+def folded(name: str) -> str:
+    """A name without its case, its outer spaces, or the way that its accents are encoded."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def find(frame: pd.DataFrame, name: str) -> pd.Series:
     """The column of this name, or else the only one that differs in case or outer spaces."""
     labels = [str(label) for label in frame.columns]
     matches = [i for i, label in enumerate(labels) if label == name] or [
-        i for i, label in enumerate(labels) if label.strip().casefold() == name.casefold()
+        i for i, label in enumerate(labels) if folded(label) == folded(name)
     ]
     if not matches:
         raise DataError(f"There is no column {name!r}. {suggestion(name, labels)}")

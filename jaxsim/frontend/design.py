@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.arrays import MAX_COVARIATES, is_two_valued
 from jaxsim.frontend import columns
 from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.formula import FUNCTIONS, parse
@@ -38,7 +38,7 @@ class Design:
     @property
     def is_two_valued(self) -> bool:
         """Whether the response is."""
-        return bool(np.all((self.y == self.y.min()) | (self.y == self.y.max())))
+        return bool(is_two_valued(self.y))
 
     def as_binary(self) -> "Design":
         """Code a response with two values as 0 and 1."""
@@ -92,15 +92,27 @@ class Design:
 
 def as_frame(data: Any) -> pd.DataFrame:
     """Accept a frame, or a mapping from names to columns or to one row's values."""
+    data = data.collect() if hasattr(data, "collect_schema") and not hasattr(data, "rows") else data
+    if not isinstance(data, pd.DataFrame) and hasattr(data, "to_pandas"):
+        return _from_polars(data)
     if isinstance(data, dict | pd.Series):
         is_one_row = all(np.ndim(value) == 0 for _, value in data.items())
         return pd.DataFrame([dict(data)] if is_one_row else data)
     if not isinstance(data, pd.DataFrame):
         raise TypeError(
-            f"The data must be a pandas DataFrame or a dict of columns, not {type(data).__name__}. "
-            "For arrays, call jaxsim.sls(x, y)."
+            "The data must be a pandas or Polars frame or a dict of columns, not "
+            f"{type(data).__name__}. For arrays, call jaxsim.sls(x, y)."
         )
     return data
+
+
+def _from_polars(data: Any) -> pd.DataFrame:
+    """Or from Arrow. Levels that have no order of their own are sorted, as text's are."""
+    frame = as_frame(data.to_pandas())
+    for name, column in frame.select_dtypes("category").items():
+        if not column.cat.ordered:
+            frame[name] = column.cat.reorder_categories(sorted(column.cat.categories))
+    return frame
 
 
 def build_design(

@@ -3,7 +3,7 @@
 import numpy as np
 from jax.tree_util import keystr, tree_leaves_with_path
 
-from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.arrays import MAX_COVARIATES, is_two_valued
 from jaxsim.estimators.direct.checks import DISCRETE_VALUES
 from jaxsim.families import Family
 from jaxsim.frontend.analysis import Analysis
@@ -157,8 +157,8 @@ def _decisive(design: Design, family: Family) -> list[str]:
     """The two-valued columns with a value at which every response is on the same bound."""
     names = []
     for name, column in zip(design.names, design.x.T, strict=True):
-        is_first = column == column[0]
-        if np.all(is_first | (column == column[is_first.argmin()])):
+        if is_two_valued(column[:500]) and is_two_valued(column):
+            is_first = column == column[0]
             parts = [design.y[rows] for rows in (is_first, ~is_first) if rows.any()]
             names += [name] * any(
                 np.all(y == b) for y in parts for b in (family.lower, family.upper)

@@ -1,123 +1,106 @@
-"""Read a delimited text file as people save it."""
+"""Read a table from a file, by its ending."""
 
-import csv
-import io
-import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from jaxsim.frontend.columns import MISSING_ANYWHERE
+from jaxsim.frontend.delimited import read_delimited
 from jaxsim.frontend.errors import DataError
+from jaxsim.frontend.header import HEADER_WITHIN, named, with_names
+from jaxsim.text import listing, suggestion
 
-_SEPARATORS = (",", ";", "\t", "|", " ")
-_HEADER_WITHIN = 50  # Lines.
-_COMMA_NUMBER = r"[-+]?\d*,?\d+(?:[eE][-+]?\d+)?"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_table(path: Path, formula: str, encoding: str = "utf-8-sig") -> pd.DataFrame:
-    """The table whose header names the formula's columns, indexed by line number."""
+def read_table(
+    path: Path,
+    formula: str,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+    *,
+    verbatim: bool = False,
+) -> pd.DataFrame:
+    """The table whose header names the formula's columns, indexed by line or row from 1.
+
+    With `verbatim`, a text file's cells stay the text that they are.
+    """
+    ending = path.suffix.lower()
+    if ending in _WORKBOOKS:
+        return _read_workbook(path, formula, sheet, verbatim)
+    if sheet is not None:
+        raise DataError(f"--sheet is for a workbook, which {path} is not.")
+    if ending not in (*PARQUET, ".dta"):
+        return read_delimited(path, formula, encoding, verbatim)
+    with _reading(path):
+        frame = _read_stata(path) if ending == ".dta" else pd.read_parquet(path.absolute())
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    path.stat()
     try:
-        text = path.read_text(encoding) + "\n"
-    except UnicodeError as error:
+        yield
+    except Exception as error:  # Each reader has its own, and a damaged file can raise any.
+        cause = " ".join(str(error).split())[:200]
         raise DataError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 CSV, or name "
-            "its encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"{path} cannot be read as a {path.suffix} file ({cause}). Save it again, or give it "
+            "the ending of its real format."
         ) from error
-    lines = text.split("\n", _HEADER_WITHIN)[:-1]
-    above, separator, names = _find_header(lines, formula)
-    if not any(names):
-        raise DataError(f"{path} has no header row in its first {_HEADER_WITHIN} lines.")
-    body = ("\n" * (above + 1) + text.split("\n", above + 1)[-1]).encode()
-
-    def parse(dtype: type | None = None) -> pd.DataFrame:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
-                frame = pd.read_csv(
-                    io.BytesIO(body),
-                    sep=r"\s+" if separator == " " else separator,
-                    skiprows=above + 1,
-                    names=range(len(names)),
-                    dtype=dtype,
-                    index_col=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    na_values=MISSING_ANYWHERE,
-                    low_memory=False,
-                )
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            detail = "".join(re.findall(r" in line \d+", str(error)))
-            raise DataError(
-                f"{path} has more cells{detail} than the {len(names)} columns named in line "
-                f"{above + 1}, or an unclosed quote. Name every column, row labels too, and quote "
-                f"cells that hold {separator!r}."
-            ) from error
-        frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
-        return frame.dropna(how="all")
-
-    frame = parse()
-    if separator != "," and (commas := _decimal_comma_columns(frame)):
-        _refuse_points(parse(str), commas, names)
-        for column in commas:
-            frame[column] = frame[column].str.replace(",", ".")
-    # A column with no name holds row labels or nothing, and must not enter "y ~ .".
-    return frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
 
-def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
-    """The line and separator that give the most of the formula's names, then the most cells."""
+def _read_stata(path: Path) -> pd.DataFrame:
+    """A column whose values all have labels is a factor; one with a few labels is a number."""
+    with pd.io.stata.StataReader(path, convert_categoricals=False) as reader:
+        frame = reader.read()
+        is_labelled = bool(reader.value_labels())
+    if is_labelled:
+        for name, column in pd.read_stata(path).select_dtypes("category").items():
+            if all(isinstance(label, str) for label in column.cat.categories):
+                frame[name] = column
+    return frame
 
-    def merit(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool, int, int]:
-        _, separator, cells = candidate
-        used = {
-            cell.casefold()
-            for cell in cells
-            if re.search(r"[^\W\d]", cell)
-            and re.search(rf"(?<![\w.]){re.escape(cell)}(?![\w.])", formula, re.IGNORECASE)
-        }
-        # A title in prose may name the same columns, so spaces separate only as a last resort.
-        return bool(used), separator != " ", len(used), sum(map(bool, cells))
 
-    candidates = [
-        (number, separator, [cell.strip() for cell in cells])
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        for cells in csv.reader(
-            [line[:100_000].strip(" ")], delimiter=separator, skipinitialspace=True
+def _read_workbook(path: Path, formula: str, sheet: str | None, verbatim: bool) -> pd.DataFrame:
+    # pandas calls calamine in a way that is deprecated, which no user can change.
+    with _reading(path), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        sheets = pd.read_excel(
+            path,
+            sheet_name=None,
+            engine="calamine",
+            header=None,
+            dtype=object,
+            keep_default_na=False,
+            na_values=[""] if verbatim else MISSING_ANYWHERE,
         )
-    ]
-    return max(candidates, key=merit)
+    if sheet is not None and sheet not in sheets:
+        raise DataError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
+    headers = {
+        name: _best_row(cells, formula)
+        for name, cells in sheets.items()
+        if cells.size and sheet in (None, name)
+    }
+    if not headers:
+        raise DataError(f"{path} is empty.")
+    most = max(header[0] for header in headers.values())
+    name, *rivals = (name for name, header in headers.items() if header[0] == most)
+    if rivals:
+        raise DataError(f"The sheets {listing([name, *rivals])} fit equally well. Give --sheet.")
+    *_, above, names = headers[name]
+    body = sheets[name].iloc[1 - above :].dropna(how="all").infer_objects()
+    return with_names(body.set_axis(body.index + 1), names)
 
 
-def _decimal_comma_columns(frame: pd.DataFrame) -> list[int]:
-    """The columns of numbers with commas, if some comma can only be a decimal one."""
-    columns, certain = [], False
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
-        cells = pd.Series(frame[column].dropna().unique(), dtype=str).str.strip()
-        numbers = cells[cells.str.fullmatch(_COMMA_NUMBER)]
-        commas = numbers[numbers.str.contains(",")]
-        if len(commas) and len(numbers) > len(cells) / 2:
-            columns.append(column)
-            certain |= not commas.str.fullmatch(_THOUSANDS).all()
-    return columns if certain else []
-
-
-def _refuse_points(cells: pd.DataFrame, commas: list[int], names: list[str]) -> None:
-    """Beside decimal commas, 24.000 could be 24 or 24000."""
-
-    def first(column: int, pattern: str) -> str | None:
-        found = cells[column][cells[column].str.fullmatch(pattern, na=False)]
-        return (
-            f"{names[column]!r}, line {found.index[0]}: {found.iloc[0]!r}" if len(found) else None
-        )
-
-    for column in cells:
-        if point := first(column, r"[-+]?\d*\.\d+\s*"):
-            raise DataError(
-                f"The file has numbers with commas ({first(commas[0], '.*,.*')}) and with points "
-                f"({point}). Use one decimal mark, and no thousands separators."
-            )
+def _best_row(cells: pd.DataFrame, formula: str) -> tuple[int, int, int, list[str]]:
+    """The row that has the most of the formula's names, then the most cells, then is first."""
+    rows = cells.head(HEADER_WITHIN).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
+    return max(
+        (named(row, formula), sum(map(bool, row)), -number, row)
+        for number, row in enumerate(rows.to_numpy().tolist())
+    )

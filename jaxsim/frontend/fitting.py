@@ -27,7 +27,7 @@ def fit(
     Args:
         formula: Such as "log(wage) ~ age + I(age**2) + C(region)"; terms after a "|" are linear.
             A formula is code: take one only from someone you trust.
-        data: A pandas DataFrame, or a dict of columns. Rows with a missing value in a
+        data: A pandas or Polars frame, or a dict of columns. Rows with a missing value in a
             column that is used are dropped and counted.
         method: An estimator's name, such as "sls", "sml", "sir" or "select_structure". The default
             is "plsim" if there is a "|", "m_estimate" if a `family` is given, "klein_spady" for a

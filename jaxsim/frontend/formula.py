@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
+from jaxsim.frontend.columns import folded
 from jaxsim.frontend.errors import DataError
 from jaxsim.text import listing, suggestion
 
 FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}  # On top of formulaic's own.
 
 _DOT = re.compile(r"(?<![\w.`])\.(?![\w.`])")
+_AWKWARD = re.compile(r"[^\W\d]\w*(?:[ .]\w*)+")
 _QUOTED = re.compile(r"`([^`]*)`")
 
 
@@ -33,8 +36,9 @@ class Parsed(NamedTuple):
 
 def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     """Parse "response ~ terms", in which "." stands for the `columns` not named as `options`."""
-    spoken_for = {name.casefold() for name in (*options, text.partition("~")[0].strip(" `"))}
-    others = [name for name in columns if name.casefold() not in spoken_for]
+    text = _with_backticks(text, columns)
+    spoken_for = {folded(name) for name in (*options, text.partition("~")[0].strip(" `"))}
+    others = [name for name in columns if folded(name) not in spoken_for]
     context = {"__formulaic_variables_available__": others}
     try:
         # With an intercept, factors lose a level, as they must: the link absorbs a constant.
@@ -59,6 +63,18 @@ def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     response, covariates = (_columns(side, columns, factors) for side in sides)
     reads = {str(term): _columns([term], columns, factors) for term in formula.rhs}
     return Parsed(formula, response, covariates, factors, reads, linear)
+
+
+def _with_backticks(text: str, columns: Sequence[str]) -> str:
+    """Quote the names of columns that hold spaces or dots, wherever they stand bare."""
+    names = (unicodedata.normalize("NFC", name).strip() for name in columns)
+    awkward = [name for name in names if _AWKWARD.fullmatch(name)]
+    if not awkward:
+        return text
+    either = "|".join(map(re.escape, sorted(awkward, key=len, reverse=True)))
+    pattern = rf"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])({either})(?![\w.(])"""
+    text = unicodedata.normalize("NFC", text)
+    return re.sub(pattern, lambda m: f"`{m[1]}`" if m[1] else m[0], text, flags=re.IGNORECASE)
 
 
 def _joined(text: str, formula: Any) -> tuple[Any, set[str]]:

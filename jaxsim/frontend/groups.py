@@ -13,13 +13,15 @@ import pandas as pd
 from jaxsim.devices import Work, map_members
 from jaxsim.frontend import columns
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
+from jaxsim.frontend.comparison import Comparison
 from jaxsim.frontend.design import Design, as_frame
 from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.jobs import Job, Request
+from jaxsim.frontend.markup import Shown, aligned, shown
 from jaxsim.frontend.per_row import read_option
 from jaxsim.frontend.results import Results
-from jaxsim.frontend.summary import table
-from jaxsim.text import listing, printable
+from jaxsim.frontend.summary import cells
+from jaxsim.text import listing
 
 
 class GroupResults(Mapping[Any, Results]):
@@ -31,12 +33,14 @@ class GroupResults(Mapping[Any, Results]):
         errors: For each group that could not be fitted, why.
         warnings: Messages on what needs care.
         dropped: Rows with no label.
+        variables: The columns that a prediction needs.
     """
 
     def __init__(self, by: list[str], outcomes: dict[Any, Results | str], dropped: int) -> None:
         self._by, self.dropped = by, dropped
         self._fits = {k: v for k, v in outcomes.items() if isinstance(v, Results)}
         self.errors = {k: v for k, v in outcomes.items() if isinstance(v, str)}
+        self.variables = [*next(iter(self._fits.values())).variables, *by]
         labels = pd.Index(list(outcomes)).set_names(by)
 
         def frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -76,11 +80,12 @@ class GroupResults(Mapping[Any, Results]):
                 values[rows] = self[label].predict(data.iloc[rows])
         return pd.Series(values, data.index)
 
-    def summary(self) -> str:
+    def summary(self) -> Shown:
         """The coefficients and standard errors of every group."""
         first, names = next(iter(self.values())), self.coef.index.map(str)
-        lines = [f"{first.formula}, by {', '.join(self._by)}; method {first.spec.method}"]
-        lines += [f"{self.dropped} rows with no label dropped"] * bool(self.dropped)
+        heading = f"{first.formula}, by {', '.join(self._by)}; method {first.spec.method}"
+        notes = [f"{self.dropped} rows with no label dropped"] * bool(self.dropped)
+        lines, tables = [heading, *notes], []
         facts = self.table.astype({"n": "string"}).fillna({"n": ""})
         errors = f"Standard errors ({first.covariance_kind})"
         for title, frame in (
@@ -88,8 +93,18 @@ class GroupResults(Mapping[Any, Results]):
             ("Coefficients", self.coef),
             (errors, self.std_errors),
         ):
-            lines += ["", title, *table(frame.set_axis(names), is_by_covariate=True)]
-        return "\n".join(map(printable, lines + [f"Warning: {m}" for m in self.warnings]))
+            tables += [[[title]], cells(frame.set_axis(names), is_by_covariate=True)]
+            lines += ["", title, *aligned(tables[-1])]
+        warnings = [f"Warning: {message}" for message in self.warnings]
+        return shown(lines + warnings, heading, tables, notes + warnings)
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """Each fitted group's `tidy` frame, after a column "fit" with its label."""
+        return Comparison(self).tidy(level)
+
+    def to_latex(self) -> str:
+        """A `tabular` with one column a fitted group, for the booktabs package."""
+        return Comparison(self).to_latex()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -98,7 +113,10 @@ class GroupResults(Mapping[Any, Results]):
         return {"by": self._by, "groups": groups, "errors": errors, "dropped": self.dropped}
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from jaxsim import families
 from jaxsim.arrays import as_trim, check_choice, check_positive
-from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.signatures import check_options, option_names
+from jaxsim.estimators.registry import METHODS, default_method
+from jaxsim.estimators.signatures import check_options
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
 from jaxsim.frontend.design import Design, build_design
@@ -44,7 +44,8 @@ class Request:
         """Check the options, and sort out those that have one value a row."""
         if method is None and has_linear_part(formula):
             method = "plsim"
-        method = "m_estimate" if method is None and options.get("family") is not None else method
+        if method is None and options.get("family") is not None:
+            method = default_method(options["family"], False)
         check_choice("method", method or "sls", METHODS)
         check_options(METHODS[method or "sls"].fit_fn, options)
         options = {name: value for name, value in options.items() if value is not None}
@@ -80,7 +81,7 @@ class Request:
             return dataclasses.replace(self, options=options, is_method_chosen=True)
         if self.method is not None:
             return self
-        method = "klein_spady" if design.is_two_valued else "sls"
+        method = default_method(None, design.is_two_valued)
         return dataclasses.replace(self, method=method, is_method_chosen=design.is_two_valued)
 
     def job(self, design: Design) -> "Job":
@@ -132,7 +133,7 @@ class Request:
         return job.results(jax.device_get(analysis))
 
     def _takes(self, option: str) -> bool:
-        return option in option_names(METHODS[self.method or "sls"].fit_fn)
+        return METHODS[self.method or "sls"].takes(option)
 
 
 class Job(NamedTuple):

@@ -16,10 +16,12 @@ from jaxsim.frontend.design import Design
 from jaxsim.frontend.diagnosis import coefficient_names
 from jaxsim.frontend.effects import effects_table
 from jaxsim.frontend.errors import DataError, FitWarning
+from jaxsim.frontend.fit_figure import PANELS, draw_fit
 from jaxsim.frontend.hypotheses import restrictions
+from jaxsim.frontend.markup import Shown, latex
 from jaxsim.frontend.path_figure import draw_path
 from jaxsim.frontend.resampling import BootstrapResults
-from jaxsim.frontend.summary import render
+from jaxsim.frontend.summary import estimate_cells, render
 from jaxsim.frontend.verdicts import Verdict, run_test
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
@@ -40,6 +42,7 @@ class Results:
         z_values, p_values: Series by covariate, always from the standard chart.
         covariance: That of `coef`, as a frame; `covariance_kind` says which.
         params: With an `index_fn`, its fitted parameters as a pytree.
+        response, variables: The response's name, and the columns that a prediction needs.
         n, dropped, trimmed: Rows fitted, dropped for a missing value, and trimmed.
         clusters: How many, or None.
         bandwidth: In the units of the index.
@@ -71,6 +74,7 @@ class Results:
         self._is_method_chosen = is_method_chosen
         names = pd.Index(coefficient_names(design, fit))
         self.formula, self.covariance_kind = formula, covariance_kind
+        self.response, self.variables = design.response, list(design.levels)
         self.coef = pd.Series(np.array(coef), names, name="coef")
         variances = np.maximum(np.diag(covariance), 0)
         self.std_errors = pd.Series(np.sqrt(variances), names, name="std_error")
@@ -107,7 +111,24 @@ class Results:
         half = self._critical_value(level) * self.std_errors
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
 
-    def summary(self) -> str:
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """One row a coefficient, with term, part, coef, std_error, z, p, lower and upper."""
+        linear = [] if self.linear_coef is None else list(self.linear_coef.index)
+        count = len(self.coef) - len(linear)
+        labels = {"term": [*self.coef.index[:count], *linear]}
+        labels["part"] = ["index"] * count + ["linear"] * len(linear)
+        columns = [self.coef, self.std_errors, self.z_values, self.p_values, self.conf_int(level)]
+        return pd.DataFrame(labels).join(pd.concat(columns, axis=1).reset_index(drop=True))
+
+    def to_latex(self) -> str:
+        """The table of coefficients as a `tabular`, for the booktabs package."""
+        return latex(estimate_cells(self))
+
+    def plot(self, panels: str | Sequence[str] = tuple(PANELS)) -> Any:
+        """A matplotlib figure of any of "link", "coefficients", "residuals" and "bandwidth"."""
+        return draw_fit(self, self._fit, self._design, panels)
+
+    def summary(self) -> Shown:
         """The table of coefficients, with the fit's vital figures and any warnings."""
         return render(self, self._design, self._is_method_chosen)
 
@@ -121,11 +142,7 @@ class Results:
 
     def predict_index(self, data: Any = None) -> pd.Series:
         """Like `predict`, the index itself, on the axis of `link_bands`."""
-
-        def index(fit: Any, x: Any, y: Any, at: Any) -> Any:
-            return at @ fit.full_coef if self.params is None else fit.centred_index(at)
-
-        return self._at_rows(index, data, ["index"]).iloc[:, 0]
+        return self._at_rows(lambda fit, x, y, at: fit.index_at(at), data, ["index"]).iloc[:, 0]
 
     def conditional_density(self, values: Any, data: Any = None) -> pd.DataFrame:
         """Like `predict`, an `sml` fit's density at these values of the response, one a column."""
@@ -260,7 +277,10 @@ class Results:
         return without_nan(fields)
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Call a function of the core that follows a fit."""

@@ -1,4 +1,4 @@
-"""Results as plain text."""
+"""Results as text."""
 
 import math
 import textwrap
@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.signatures import option_names
 from jaxsim.frontend.design import Design
-from jaxsim.text import printable
+from jaxsim.frontend.markup import Shown, aligned, shown
 
 if TYPE_CHECKING:
     from jaxsim.frontend.results import Results
@@ -26,8 +25,9 @@ _ERRORS = {
     "clustered": "Standard errors are clustered; p-values and intervals use Student's t.",
     "model": "Standard errors are model-based: they take the variance function to be right.",
 }
+_ONE_COVARIATE = "With one covariate the scale fixes the coefficient; only the link is estimated."
 _EIGENVALUES = 6  # Shown, at most.
-_LINEAR_SCALES = ("", ", in the log of the mean", ", in the log odds")
+_LINEAR_SCALES = ("", ", in log mean", ", in log odds")
 _GROUP_TITLES = {
     "both": "In both",
     "index": "Index only",
@@ -38,7 +38,7 @@ _HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
 _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 
 
-def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
+def render(results: "Results", design: Design, is_method_chosen: bool) -> Shown:
     """The whole summary."""
     spec, family = results.spec, results.family
     method = METHODS[spec.method].title + ", unrefined" * (
@@ -54,7 +54,7 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
         "Method": is_method_chosen
         and spec.method == "klein_spady"
         and "Klein-Spady, because the response has two values",
-        "Family": "family" in option_names(METHODS[spec.method].fit_fn) and family.name + sizes,
+        "Family": METHODS[spec.method].takes("family") and family.name + sizes,
         "Response": design.coding,
         "Rows": _rows(results, design),
         "Scale": _SCALES[spec.chart],
@@ -62,70 +62,62 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> str:
         **_direct_facts(results),
         "Bandwidth" if spec.recipe is None else "Link's bandwidth": bandwidth,
     } | _criteria(results)
-    width = max(map(len, facts)) + 2
-    lines = [f"Single-index model: {method}", ""]
-    lines += [f"{name:<{width}}{fact}" for name, fact in facts.items() if fact]
-    columns = [results.coef, results.std_errors, results.z_values, results.p_values]
-    estimates = pd.concat([*columns, results.conf_int()], axis=1)
-    lines += ["", *(table(estimates) if spec.parts is None else _by_part(results, estimates)), ""]
+    title, width = f"Single-index model: {method}", max(map(len, facts)) + 2
+    tables = [[[name, str(fact)] for name, fact in facts.items() if fact], estimate_cells(results)]
+    lines = [title, "", *(f"{name:<{width}}{fact}" for name, fact in tables[0])]
+    lines += ["", *(line.rstrip() for line in aligned(tables[1])), ""]
+    if results.groups is not None and results.path is not None:
+        members = {g: ", ".join(results.groups.index[results.groups == g]) for g in _GROUP_TITLES}
+        tables.append([[_GROUP_TITLES[group], text] for group, text in members.items() if text])
+        for label, text in tables[-1]:
+            lines += textwrap.wrap(
+                text, 88, initial_indent=f"{label:<13}", subsequent_indent=" " * 13
+            )
+        lines.append("")
+    notes = []
     if results.directions is not None and results.directions.shape[1] > 1:
-        frame = results.directions.add_prefix("direction ")
-        lines += [*table(frame, is_by_covariate=True), "", "All else is of the first direction."]
-    if len(design.names) == 1 and spec.index_fn is None:
-        lines.append(
-            "With one covariate the scale fixes the coefficient; only the link is estimated."
-        )
-    else:
-        lines.append(_ERRORS[results.covariance_kind])
-    if spec.penalty is not None:
-        lines.append("They take the groups as known.")
-    for message in results.warnings:
-        lines += textwrap.wrap(f"Warning: {message}", 88)
-    return "\n".join(map(printable, lines))
+        tables.append(cells(results.directions.add_prefix("direction "), is_by_covariate=True))
+        lines += [*aligned(tables[-1]), ""]
+        notes.append("All else is of the first direction.")
+    is_lone = len(design.names) == 1 and spec.index_fn is None
+    notes.append(_ONE_COVARIATE if is_lone else _ERRORS[results.covariance_kind])
+    notes += ["They take the groups as known."] * (spec.penalty is not None)
+    notes += [f"Warning: {message}" for message in results.warnings]
+    lines += [line for note in notes for line in textwrap.wrap(note, 88)]
+    return shown(lines, title, tables, notes)
 
 
 def table(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[str]:
-    """The lines of a table of estimates and 95% intervals, or of one with a column a covariate."""
+    """The lines of `cells`."""
+    return aligned(cells(frame, is_by_covariate=is_by_covariate))
+
+
+def cells(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[list[str]]:
+    """A table of estimates and 95% intervals, or one with a column a covariate, as text."""
     styles, headings = ({}, {}) if is_by_covariate else (_STYLES, _HEADINGS)
 
     def cell(value: float | str, style: str) -> str:
         if isinstance(value, str):
-            return printable(value)
+            return value
         return format(value, style) if math.isfinite(value) else ""
 
     columns = [["", *(cell(label, "#.4g") for label in frame.index)]]
     for name, values in frame.items():
         style = styles.get(str(name), "#.4g")
-        columns.append(
-            [printable(headings.get(str(name), str(name))), *(cell(v, style) for v in values)]
-        )
-    widths = [max(map(len, column)) for column in columns]
-    return [
-        row[0].ljust(widths[0])
-        + "".join(text.rjust(width + 3) for text, width in zip(row[1:], widths[1:], strict=True))
-        for row in zip(*columns, strict=True)
-    ]
+        columns.append([headings.get(str(name), str(name)), *(cell(v, style) for v in values)])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _by_part(results: "Results", estimates: pd.DataFrame) -> list[str]:
-    """The table of coefficients that are not 0, under a heading for each part; then any groups."""
-    assert results.groups is not None
-    assert results.linear_coef is not None
-    count = len(estimates) - len(results.linear_coef)
-    labels = [*estimates.index[:count], *results.linear_coef.index]
-    kept = (estimates.coef != 0).to_numpy()
-    header, *rows = table(estimates.set_axis([f"  {label}" for label in labels])[kept])
-    split, scale = int(kept[:count].sum()), _LINEAR_SCALES[_bounds(results)]
-    lines = [header, "Index", *rows[:split]]
-    lines += [f"Linear part{scale}", *rows[split:]] * (split < len(rows))
-    if results.path is not None:
-        lines.append("")
-        for group, title in _GROUP_TITLES.items():
-            members = ", ".join(results.groups.index[results.groups == group])
-            lines += textwrap.wrap(
-                members, 88, initial_indent=f"{title:<13}", subsequent_indent=" " * 13
-            )
-    return lines
+def estimate_cells(results: "Results") -> list[list[str]]:
+    """The coefficients; for a partially linear fit, those that are not 0, by part."""
+    frame = results.tidy().set_index("term")
+    if results.spec.parts is None:
+        return cells(frame.drop(columns="part"))
+    frame = frame[frame.coef != 0].rename(lambda term: f"  {term}")
+    header, *rows = cells(frame.drop(columns="part"))
+    split, blanks = int((frame.part == "index").sum()), [""] * (len(header) - 1)
+    linear = [[f"Linear part{_LINEAR_SCALES[results.family.bounds]}", *blanks], *rows[split:]]
+    return [header, ["Index", *blanks], *rows[:split], *linear * (split < len(rows))]
 
 
 def _penalty(results: "Results") -> str:
@@ -133,10 +125,6 @@ def _penalty(results: "Results") -> str:
     return "".join(
         [results.spec.penalty or "", *(f", λ{k} = {v:.3g}" for k, v in enumerate(lambdas, 1))]
     )
-
-
-def _bounds(results: "Results") -> int:
-    return math.isfinite(results.family.lower) + math.isfinite(results.family.upper)
 
 
 def _direct_facts(results: "Results") -> dict[str, str]:
@@ -156,10 +144,17 @@ def _direct_facts(results: "Results") -> dict[str, str]:
     }
 
 
+def rival_name(results: "Results") -> str:
+    """The model that `linear_criterion` is of."""
+    if results.response_bandwidth is not None:
+        return "normal linear"
+    return ("linear", "log-linear", "logit")[results.family.bounds]
+
+
 def _criteria(results: "Results") -> dict[str, str]:
     family, is_density = results.family, results.response_bandwidth is not None
     name = "MSE" if family.is_gaussian and not is_density else "loss"
-    rival = "normal linear" if is_density else ("linear", "log-linear", "logit")[_bounds(results)]
+    rival = rival_name(results)
     text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)
     text += ", with the estimated weights" * (results.spec.method == "efficient_sls")
     if math.isfinite(results.linear_criterion):

@@ -10,7 +10,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import check_choice, fill_absent, full_precision, standard_deviation
+from jaxsim.arrays import (
+    check_choice,
+    fill_absent,
+    full_precision,
+    is_two_valued,
+    standard_deviation,
+)
 from jaxsim.clusters import outer_sum
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.link import FittedLink, fit_link
@@ -128,7 +134,7 @@ def _column_effects(
     def one(k: Array) -> Effect:
         column = x[:, k]
         least, most = column.min(), column.max()
-        is_contrast = (groups[k] >= 0) | (contrasts & jnp.all((column == least) | (column == most)))
+        is_contrast = (groups[k] >= 0) | (contrasts & is_two_valued(column))
         step = derivative_step(x.dtype) * standard_deviation(column, link.resumed.population)
         # Within the column's range, where a user's index is known to be defined.
         high = jnp.where(is_contrast, most, jnp.minimum(column + step, most))

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsim import charts
-from jaxsim.arrays import as_vector, full_precision
+from jaxsim.arrays import as_vector, full_precision, is_two_valued
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import in_chart, standard_covariance
 from jaxsim.inference.distributions import critical_value
@@ -204,7 +204,7 @@ def _true_effects(link_fn: Callable[[Array], Array], coef: Array, x: Array) -> A
         change = link_fn(rest + coef[k] * most[k]) - link_fn(rest + coef[k] * least[k])
         return change.mean() / (most[k] - least[k])
 
-    is_binary = jnp.all((x == least) | (x == most), axis=0)
+    is_binary = is_two_valued(x)
     return lax.map(
         lambda k: lax.cond(is_binary[k], contrast, lambda k: coef[k] * slope, k),
         jnp.arange(coef.size),

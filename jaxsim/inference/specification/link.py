@@ -66,7 +66,7 @@ def link_test(x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options:
 
 def natural_link(family: Family) -> str:
     """The link that goes with a family's range."""
-    return ("linear", "log", "logit")[math.isfinite(family.lower) + math.isfinite(family.upper)]
+    return ("linear", "log", "logit")[family.bounds]
 
 
 @partial(jax.jit, static_argnums=4)

@@ -1,0 +1,110 @@
+"""What `jaxsim fit` does, once its arguments are parsed."""
+
+import json
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+
+from jaxsim.frontend import extras, outputs
+from jaxsim.frontend.cache import analyse_once
+from jaxsim.frontend.errors import FitWarning
+from jaxsim.frontend.files import read_table
+from jaxsim.frontend.groups import fit_groups
+from jaxsim.frontend.jobs import Request
+
+
+class Wanted(NamedTuple):
+    """What is asked for besides the fit."""
+
+    wald: list[str]
+    tests: list[str]
+    terms: list[str]
+    effects: bool
+    bands: bool
+    bootstrap: int | None
+    bootstrap_kind: str | None
+    key: int | None
+
+    def sections(self, results: Any) -> list[extras.Extra]:
+        """Compute it."""
+        found = [extras.wald(results, self.wald)] if self.wald else []
+        if self.tests or self.terms:
+            found.append(extras.tests(results, self.tests, self.terms, self.key))
+        found += [extras.effects(results)] if self.effects else []
+        found += [extras.bands(results, self.key)] if self.bands else []
+        if self.bootstrap is not None:
+            found.append(extras.bootstrap(results, self.bootstrap, self.bootstrap_kind, self.key))
+        return found
+
+
+class Files(NamedTuple):
+    """What is read and written."""
+
+    data: Path
+    encoding: str
+    sheet: str | None
+    new: Path | None
+    predictions: Path | None
+    plot: Path | None
+    plot_path: Path | None
+    overwrite: bool
+
+    def check(self) -> None:
+        """Before any work."""
+        if (self.new is None) != (self.predictions is None):
+            raise ValueError("--predict NEW and --output FILE go together.")
+        inputs = [self.data, *filter(None, [self.new])]
+        for path in inputs:
+            if not path.exists():
+                raise ValueError(f"There is no file {path}.")
+        kinds: list[tuple[Path | None, Any]] = [(self.predictions, outputs.TABLES)]
+        kinds += [(path, outputs.PICTURES) for path in (self.plot, self.plot_path)]
+        outputs.check_outputs([(p, kind) for p, kind in kinds if p], inputs, self.overwrite)
+
+    def write(self, results: Any) -> None:
+        """Make everything first, so that an error leaves no file."""
+        pictures = [(self.plot, results.plot())] if self.plot else []
+        pictures += [(self.plot_path, results.plot_path())] if self.plot_path else []
+        if self.new is not None and self.predictions is not None:
+            read = partial(read_table, self.new, " + ".join(results.variables), self.encoding)
+            rows = read()
+            predictions = results.predict(rows)
+            if missing := int(predictions.isna().sum()):
+                message = f"{missing} of {len(rows)} new rows lack a value, and have no prediction."
+                warnings.warn(message, FitWarning, stacklevel=1)
+            if self.predictions.suffix.lower() not in outputs.PARQUET:
+                rows = read(verbatim=True)  # So that an id such as 007 stays as it is.
+            outputs.write_predictions(self.predictions, rows, predictions)
+        for path, figure in pictures:
+            outputs.write_picture(path, figure)
+
+
+def run(
+    request: Request, by: list[str], files: Files, wanted: Wanted, cache: bool, style: str
+) -> tuple[str, list[str]]:
+    """Fit and write; return the output in this style, and the warnings that it does not show."""
+    if wanted.bootstrap_kind is not None and wanted.bootstrap is None:
+        raise ValueError("--bootstrap-kind needs --bootstrap and a number of draws.")
+    has_sections = any(wanted._replace(key=None))
+    if by and (has_sections or files.plot or files.plot_path):
+        raise ValueError("With --by, tests, effects, bands, plots and the bootstrap need Python.")
+    if style == "latex" and has_sections:
+        raise ValueError("--latex prints only the coefficients. Ask for the rest without it.")
+    files.check()
+    data = read_table(files.data, request.formula, files.encoding, files.sheet)
+    analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)
+    results: Any = fit_groups(request, data, by) if by else request.run(data, analyser)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FitWarning)
+        sections = wanted.sections(results)
+        files.write(results)
+    results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
+    if style == "json":
+        values = results.to_dict() | {section.key: section.values for section in sections}
+        return json.dumps(values, indent=2), results.warnings
+    if style == "latex":
+        return results.to_latex(), results.warnings
+    return "\n\n".join([results.summary(), *("\n".join(s.lines) for s in sections)]), []

@@ -1,0 +1,69 @@
+"""The files that the command line writes: predictions and pictures."""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jaxsim.frontend.files import PARQUET
+from jaxsim.text import listing
+
+PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", "")
+TABLES = (".csv", ".tsv", ".txt", *PARQUET)
+# What a spreadsheet would run as a formula. A signed number is not one.
+_FORMULA = re.compile(r"(?![-+][\d.,]*(?:[eE][-+]?\d+)?$)\s*[-=+@]|[\t\r]")
+
+
+def check_outputs(
+    outputs: list[tuple[Path, Collection[str]]], inputs: list[Path], overwrite: bool
+) -> None:
+    """Refuse, before any work, a file that could not be written or would cost the user another."""
+    if len({path.resolve() for path, _ in outputs}) < len(outputs):
+        raise ValueError("Two outputs have the same name. Give each its own.")
+    for path, endings in outputs:
+        if path.suffix.lower() not in endings:
+            raise ValueError(f"{path} must end in one of {listing(filter(None, endings))}.")
+        if not path.parent.is_dir() or path.is_dir():
+            raise ValueError(f"{path} must name a file in a folder that exists.")
+        if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+            raise ValueError(f"{path} is an input. Give the output another name.")
+        if path.exists() and not overwrite:
+            raise ValueError(f"{path} exists. Give another name, or --overwrite.")
+
+
+def write_picture(path: Path, figure: Any) -> None:
+    """In the format of its ending."""
+    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:].lower() or "png", dpi=130)
+    _write(path, picture.getvalue())
+
+
+def write_predictions(path: Path, rows: pd.DataFrame, predictions: pd.Series) -> None:
+    """The rows, with a last column "prediction"."""
+    name = "prediction"
+    while name in rows:
+        name += "_"
+    table, ending = rows.assign(**{name: predictions}), path.suffix.lower()
+    if ending in PARQUET:
+        mixed = [label for label, kind in table.dtypes.items() if kind == "object"]
+        return _write(path, table.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
+    for k, kind in enumerate(table.dtypes):
+        if kind.kind == "O":
+            table.isetitem(k, table.iloc[:, k].astype(object).map(_as_text))
+    separator = "," if ending == ".csv" else "\t"
+    return _write(path, table.rename(columns=_as_text).to_csv(sep=separator, index=False).encode())
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _write(path: Path, content: bytes) -> None:
+    """So that a failure leaves any old file whole."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".jaxsim") as folder:
+        (draft := Path(folder, path.name)).write_bytes(content)
+        os.replace(draft, path)

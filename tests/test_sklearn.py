@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pytest
+from oracle import THETA, angle
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import jaxsim
+from jaxsim.estimators.profiled import fit_mean
+from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
+
+pytestmark = pytest.mark.xdist_group("sklearn")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore::jaxsim.FitWarning")
+@parametrize_with_checks([SingleIndexRegressor(), SingleIndexClassifier()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_search_compiles_once_and_its_best_is_the_cores_fit(xy):
+    (x, y), before = xy, fit_mean._cache_size()
+    x, y = x[:380], y[:380]
+    pipeline = make_pipeline(StandardScaler(), SingleIndexRegressor())
+    grid = {"singleindexregressor__relative_bandwidth": [0.03, 0.3, 1]}
+    search = GridSearchCV(pipeline, grid, cv=3).fit(x, y)
+    assert fit_mean._cache_size() <= before + 1
+    assert search.best_index_ == 0
+    assert search.score(xy[0][380:], xy[1][380:]) > LinearRegression().fit(x, y).score(x, y)
+    best, index = search.best_estimator_[-1], search.best_estimator_[0].transform(x)
+    index = index @ best.coef_
+    assert (angle(best.coef_ / x.std(0), THETA) < 1, index.std()) == (True, pytest.approx(1))
+    d = np.abs(index[:, None] - index) / 0.03
+    kernel = (1 + d + d**2 / 3) * np.exp(-d)
+    np.testing.assert_allclose(search.predict(x), kernel @ y / kernel.sum(1), atol=1e-8)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(x), search.predict(x))
+
+
+def test_redundant_columns_and_weightless_rows_change_nothing(frame):
+    model, names = SingleIndexRegressor(relative_bandwidth=0.05), ["x1", "x2", "x3"]
+    plain = clone(model).fit(frame[names][:380], frame.y[:380])
+    more = FunctionTransformer(lambda d: d.assign(one=1, both=d.x1 - 1e6 * d.x2))
+    pipeline = make_pipeline(make_column_transformer((more, names)), model)
+    pipeline.fit(frame, frame.y, singleindexregressor__sample_weight=3.0 * (frame.index < 380))
+    np.testing.assert_allclose(model.coef_, [*plain.coef_, 0, 0])
+    np.testing.assert_allclose(pipeline.predict(frame), plain.predict(frame[names]))
+    with pytest.warns(jaxsim.FitWarning, match="so it is a line"):
+        assert model.fit(frame[names][:4], frame.y[:4]).score(frame[names][:4], frame.y[:4]) > 0.99
+    with pytest.raises(TypeError, match="no option 'slices'"):
+        SingleIndexRegressor(options={"slices": 3}).fit(frame[names], frame.y)
+
+
+def test_the_classifier_follows_a_link_that_no_logit_can(xy):
+    x, mean = xy[0][:380], 0.05 + 0.9 * np.exp(-((xy[0][:380] @ THETA) ** 2) / 4)
+    labels = np.where(np.random.default_rng(1).random(380) < mean, "yes", "no")
+    model = SingleIndexClassifier().fit(x, labels)
+    assert list(model.classes_) == ["no", "yes"]
+    assert np.abs(model.predict_proba(x)[:, 1] - mean).mean() < 0.07
+    assert cross_val_score(model, x, labels, cv=3, scoring="roc_auc").min() > 0.75
+    with pytest.raises(ValueError, match="OneVsRest"):
+        model.fit(x, np.arange(380) % 3)
