@@ -37,6 +37,13 @@ def renumber(cluster: Int[Array, " n"], weights: Array | None) -> Int[Array, " n
     return jnp.where(present, jnp.cumsum(first == rows, dtype=jnp.int32)[first] - 1, 0)
 
 
+def unit_numbers(weights: Array, cluster: Int[Array, " n"] | None) -> Int[Array, " n"]:
+    """Each row's cluster, or else its number among those present, which padding does not change."""
+    if cluster is not None:
+        return cluster
+    return jnp.maximum(jnp.cumsum(weights != 0, dtype=jnp.int32) - 1, 0)
+
+
 def cluster_sums(rows: Array, cluster: Int[Array, " n"]) -> Array:
     """Sum rows by renumbered cluster, into n rows of which the last are 0."""
     return jax.ops.segment_sum(rows, cluster, cluster.size)

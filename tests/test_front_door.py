@@ -256,6 +256,8 @@ def test_tests_of_the_model_say_what_they_mean(frame):
     verdict = bent.test(term="x1:x3", key=2)
     assert verdict.meaning.endswith("'x1:x3' adds to one index.")
     assert verdict.statistic == bent.test(term=(frame.x1 * frame.x3)[::-1], key=2).statistic
+    redundant = bent.test(term="x1*x3 + I(2*x1*x3 - x2)", key=2)
+    assert (redundant.df, redundant.statistic) == (1, pytest.approx(verdict.statistic))
     for name, options, message in [
         ("fanli", {}, "Did you mean 'fan_li'"),
         ("stute_zhu", {"term": "x1:y"}, "only the fit's covariates"),

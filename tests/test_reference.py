@@ -140,7 +140,7 @@ def test_wages_are_sensible_and_the_same_for_any_key():
 @pytest.mark.parametrize("method", ["sir", "phdy", "phdres"])
 def test_dr_dimension_tests_are_reproduced(method, data):
     case, x, y = load(SHARED / "reference" / f"{method}_{data}.json")
-    options = {"estimator": "phd", "residual": method == "phdres"}
+    options = {"kind": "phd", "residual": method == "phdres"}
     if method == "sir":
         y = np.array(case["slice_of_row"])
         options = {"slices": y.max()}

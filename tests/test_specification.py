@@ -144,6 +144,15 @@ def test_dimensions(xy):
     assert run(y > 0).status == Status.UNTESTABLE
 
 
+def test_dimensions_under_weights_that_follow_another_direction():
+    rng, p_values = np.random.default_rng(3), []
+    for _ in range(150):
+        x = rng.normal(size=(400, 3)) + np.array([0, 0, -0.8])
+        y, weights = x[:, 0] + 0.5 * rng.normal(size=400), np.exp(0.8 * x[:, 2])
+        p_values.append(jaxsim.dimension_test(x, y, weights=weights).p_value)
+    assert np.mean(np.array(p_values) <= 0.05) < 0.09 < np.mean(np.array(p_values) <= 0.25)
+
+
 @pytest.mark.parametrize(
     ("test", "options", "message"),
     [
@@ -152,7 +161,6 @@ def test_dimensions(xy):
         (jaxsim.stute_zhu_test, {"product": (0, 3)}, "under 3"),
         (jaxsim.stute_zhu_test, {"term": np.ones(3)}, r"shape \(400,\)"),
         (jaxsim.link_test, {"link": "tobit"}, "'probit'"),
-        (jaxsim.dimension_test, {"cluster": np.arange(400)}, "independent"),
         (jaxsim.dimension_test, {"dimension": 3}, "from 0 to 2"),
         (jaxsim.dimension_test, {"draws": 99}, "permute=True"),
     ],

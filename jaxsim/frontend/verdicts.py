@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxsim.frontend.analysis import as_key, pad
 from jaxsim.frontend.design import Design
@@ -17,6 +16,11 @@ from jaxsim.text import printable, suggestion
 
 _LEVEL = 0.05
 _NAMES = {name.removesuffix("_test"): test for name, test in TESTS.items()}
+_TOO_FEW_SLICES = (
+    "SIR needs two more slices, and so values of the response, than the dimension that it tests. "
+    "Use the test 'stute_zhu', or kind='phd'."
+)
+_NOTHING_LEFT = "The term is missing in some row, or is a function of the index alone."
 _TITLES = {"stute_zhu": "Stute-Zhu", "fan_li": "Fan-Li"}
 
 
@@ -39,7 +43,12 @@ class Verdict:
 def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Verdict:
     """Run a test, or `link_test` if the name is a link's."""
     given, name = name, name.lower().replace("-", "_").removesuffix("_test")
+    options = {option: value for option, value in options.items() if value is not None}
+    for option in options.keys() & {"weights", "cluster", "fit", "z"}:
+        raise TypeError(f"A test uses the rows, weights and clusters of the fit: drop `{option}`.")
     if name in LINKS:
+        if options.get("link", name) != name:
+            raise ValueError(f"The test {name!r} cannot take link={options['link']!r}.")
         name, options = "link", {"link": name} | options
     if name not in _NAMES:
         raise DataError(f"There is no test {given!r}. {suggestion(name, [*_NAMES, *LINKS])}")
@@ -48,13 +57,14 @@ def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Ve
     if name == "dimension":  # Real covariates are seldom normal.
         options = {"permute": True} | options
     arrays = {"key": as_key(options.get("key"))}
-    if options.get("term") is not None:
+    if "term" in options and not callable(options["term"]):
         arrays["term"] = pad(design.further_terms(options["term"]))
-    if "cluster" in options:
-        raise TypeError("A test takes its clusters from the fit: give `cluster` to `jaxsim.fit`.")
     with jax.enable_x64(True):
         test = _NAMES[name](pad(design.x), pad(design.y), fit=fit, **options | arrays)
+    test = jax.device_get(test)
     status = Status(int(test.status))
+    if status == Status.UNTESTABLE and test.df is not None and test.df < 1:
+        raise DataError(_TOO_FEW_SLICES if name == "dimension" else _NOTHING_LEFT)
     if status == Status.BAD_RESPONSE:
         raise DataError(f"{design.response!r} is outside the range of a {options['link']} model.")
     if not status.has_estimate:
@@ -68,7 +78,7 @@ def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Ve
         f"{_TITLES.get(name, name.capitalize())} test of {subject}",
         float(test.statistic),
         float(test.p_value),
-        None if test.df is None else int(np.asarray(test.df)),
+        None if test.df is None else int(test.df),
         meaning,
     )
 
@@ -76,7 +86,7 @@ def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Ve
 def _wording(name: str, options: dict[str, Any], has_linear_part: bool) -> tuple[str, str, str]:
     """What is tested, what a rejection means, and what no rejection does."""
     if name == "link":
-        model = f"a {options['link'].replace('log', 'log-linear', options['link'] == 'log')} model"
+        model = "a log-linear model" if options["link"] == "log" else f"a {options['link']} model"
         return model, f"{model} does not fit.", f"there is no evidence against {model}."
     if name == "dimension":
         count = options.get("dimension", 1)

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxsim.arrays import check_choice, check_count, full_precision, standard_deviation
+from jaxsim.clusters import unit_numbers
 from jaxsim.devices import Work, map_members, map_traced
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
@@ -131,8 +132,7 @@ def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
     fit, x, y, units, wild, key = shared
     inputs, scaling, n = fit.solution.inputs, fit.solution.scaling, y.size
     weights = jnp.ones_like(y) if inputs.weights is None else inputs.weights
-    # Units are numbered among present rows, so that padding changes no draw.
-    units = jnp.cumsum(weights != 0, dtype=jnp.int32) - 1 if units is None else units
+    units = unit_numbers(weights, units)
     count = units.max() + 1
     spec = dataclasses.replace(fit.spec, tolerance=fit.spec.tolerance or LOOSE)
     key = jax.random.fold_in(key, number)

@@ -1,12 +1,14 @@
 """The options that the tests share, and the fit that they test."""
 
 import dataclasses
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_data, check_count
+from jaxsim.arrays import as_data, check_count, side_by_side
 from jaxsim.clusters import as_cluster
 from jaxsim.estimators.m_estimators import sls
 from jaxsim.estimators.options import check_key
@@ -21,7 +23,7 @@ MAX_PAIRED_ROWS = 2**16
 
 
 class Call(NamedTuple):
-    """A test's data, checked. With a fit, x has any linear part's columns too."""
+    """A test's data, checked. x has any linear part's columns too."""
 
     x: Array
     y: Array
@@ -30,6 +32,7 @@ class Call(NamedTuple):
     cluster: Array | None
     key: Array
     draws: int
+    linear: tuple[int, ...] = ()  # Without a fit, the columns of a linear part.
 
 
 def configure(
@@ -48,11 +51,13 @@ def configure(
     check_count("draws", draws, 19, MAX_DRAWS)
     check_key(key)
     key = jax.random.key(0) if key is None else key
+    linear: tuple[int, ...] = ()
     if fit is None and z is not None:
-        fit, weights = plsim(x, y, z=z, weights=weights, cluster=cluster), None
+        x, count = side_by_side(x, z)
+        linear = tuple(range(np.shape(x)[1] - count, np.shape(x)[1]))
     if fit is None:
         x, y, weights = as_data(x, y, weights)
-        return Call(x, y, None, weights, as_cluster(cluster, y.size), key, int(draws))
+        return Call(x, y, None, weights, as_cluster(cluster, y.size), key, int(draws), linear)
     if not isinstance(fit, Fit):
         raise TypeError(
             f"`fit` must be what an estimator such as `sls` returned, not {type(fit).__name__}. "
@@ -83,7 +88,8 @@ def fitted(call: Call, paired: str | None = None) -> tuple[IndexFit, Array, Arra
             "Use 'stute_zhu_test', which takes any number."
         )
     if fit is None or isinstance(fit, DirectFit) or fit.response_bandwidth is not None:
-        fit = sls(x, y, weights=weights, cluster=cluster)
+        estimator: Any = partial(plsim, linear=call.linear) if call.linear else sls
+        fit = estimator(x, y, weights=weights, cluster=cluster)
         return fit, x, y, fit.cluster
     if not fit.spec.refine or fit.solution.inputs.relative_bandwidth is not None:
         inputs = fit.solution.inputs._replace(relative_bandwidth=None)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxsim.clusters import unit_numbers
 from jaxsim.inference.specification.null import Null
 from jaxsim.records import ModelTest
 from jaxsim.smoothing.pairwise import pair_forms, split_rows
@@ -33,13 +34,13 @@ class Flips(NamedTuple):
 
     @classmethod
     def of(cls, null: Null, key: Array, draws: int) -> "Flips":
-        """Signs go by a row's number among those present, so that padding changes no draw."""
+        """Draw them."""
         n, (first, second) = null.pulled.size, jax.random.split(key)
-        units = null.cluster
-        if units is None:
-            units = jnp.maximum(jnp.cumsum(null.population > 0, dtype=jnp.int32) - 1, 0)
-        own = _signs(first, n, 1)[units, 0]
-        return cls(null.errors * own, units % _BUCKETS, _signs(second, min(n, _BUCKETS), draws))
+        units = unit_numbers(null.population, null.cluster)
+        own = random_signs(first, n, 1)[units, 0]
+        return cls(
+            null.errors * own, units % _BUCKETS, random_signs(second, min(n, _BUCKETS), draws)
+        )
 
 
 class Scores(NamedTuple):
@@ -93,8 +94,13 @@ def pairwise_forms(
 
 
 def verdict(values: Float[Array, " 1+draws"], status: Array, df: Any = None) -> ModelTest:
-    """Compare the first value with the rest; large ones count against the model."""
-    return conclude(values[0], jnp.mean(values >= values[0], dtype=values.dtype), status, df)
+    """The record for an observed value followed by its draws."""
+    return conclude(values[0], drawn_p_value(values), status, df)
+
+
+def drawn_p_value(values: Float[Array, " 1+draws"]) -> Float[Array, ""]:
+    """The share of values that are as large as the first."""
+    return jnp.mean(values >= values[0], dtype=values.dtype)
 
 
 def conclude(statistic: Array, p_value: Array, status: Array, df: Any) -> ModelTest:
@@ -105,7 +111,8 @@ def conclude(statistic: Array, p_value: Array, status: Array, df: Any) -> ModelT
     return ModelTest(statistic=void * statistic, p_value=void * p_value, df=df, status=status)
 
 
-def _signs(key: Array, rows: int, draws: int) -> Int[Array, "rows draws"]:
+def random_signs(key: Array, rows: int, draws: int) -> Int[Array, "rows draws"]:
+    """±1; further rows change none of the first."""
     words = jax.random.bits(key, (rows, -(-draws // 32), 1), jnp.uint32)
     bits = (words >> jnp.arange(32, dtype=jnp.uint32)) & 1
     return 2 * bits.reshape(rows, -1)[:, :draws].astype(jnp.int8) - 1

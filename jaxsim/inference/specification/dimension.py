@@ -2,24 +2,29 @@
 
 import dataclasses
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim import families
 from jaxsim.arrays import check_choice, check_count, full_precision
+from jaxsim.clusters import unit_numbers
 from jaxsim.estimators.direct.fitting import pose
 from jaxsim.estimators.direct.hessian import Hessian
 from jaxsim.estimators.direct.inverse_regression import MOST_SLICES, Sliced
 from jaxsim.estimators.direct.recipe import Problem
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.specification.arguments import configure, takes_test_options
-from jaxsim.inference.specification.calibration import conclude, verdict
+from jaxsim.inference.specification.calibration import conclude, drawn_p_value, random_signs
+from jaxsim.inference.specification.null import orthonormal
+from jaxsim.linear.algebra import gram
 from jaxsim.linear.moments import mean_and_covariance
+from jaxsim.linear.scaling import Sample
 from jaxsim.records import Inputs, ModelTest, Spec
+from jaxsim.smoothing.slices import membership
 from jaxsim.status import Status
 
 _SHUFFLES = 8
@@ -31,7 +36,7 @@ def dimension_test(
     y: ArrayLike,
     *,
     dimension: int = 1,
-    estimator: str | None = None,
+    kind: str | None = None,
     slices: int | None = None,
     residual: bool | None = None,
     permute: bool = False,
@@ -41,36 +46,34 @@ def dimension_test(
 
     The statistic is n·Σλ for "sir" and n·Σλ²/2s² for "phd", over the eigenvalues after the first
     `dimension`. Each sees only the directions that its estimator does, and SIR counts a direction
-    along which only the variance moves. Rows must be independent, so there is no `cluster`.
+    along which only the variance moves. With clusters or unequal weights neither χ² nor
+    permutations hold, and the p-value is from a wild bootstrap whatever `permute` is.
 
     Args:
         x, y: As for `sir`.
         dimension: From 0 to p - 1.
-        estimator: "sir" or "phd"; by default that of any `fit` by one of them, and otherwise "sir".
+        kind: "sir" or "phd"; by default that of any `fit` by one of them, and otherwise "sir".
         slices, residual: As for `sir` and `phd`.
         permute: If False the p-value is from χ², which needs normal x. If True it is from `draws`
             permutations, which need the other directions to be independent of the indices.
         **options: As for `stute_zhu_test`.
     """
     check_choice("permute", permute, (True, False))
-    if not permute and "draws" in options:
+    x, y, fit, weights, cluster, key, draws, _ = configure(x, y, **options)
+    if "draws" in options and not permute and weights is None and cluster is None:
         raise ValueError("`draws` counts permutations: give permute=True with it.")
-    x, y, fit, weights, cluster, key, draws = configure(x, y, **options)
-    if cluster is not None:
-        raise ValueError(
-            "'dimension_test' takes rows as independent. With clusters use 'stute_zhu_test'."
-        )
     check_count("dimension", dimension, 0, x.shape[1] - 1)
-    recipe = _recipe(None if fit is None else fit.spec.recipe, estimator, slices, residual)
+    recipe = _recipe(None if fit is None else fit.spec.recipe, kind, slices, residual)
     recipe = dataclasses.replace(recipe, directions=x.shape[1])
-    return _test(x, y, weights, key, recipe, int(dimension), draws * bool(permute))
+    inputs = Inputs(weights, cluster, None, None, families.gaussian)
+    return _test(x, y, inputs, key, int(dimension), recipe, draws, bool(permute))
 
 
 def _recipe(fitted: Any, name: str | None, slices: int | None, residual: bool | None) -> Any:
     name = name or ("phd" if isinstance(fitted, Hessian) else "sir")
-    check_choice("estimator", name, ("sir", "phd"))
+    check_choice("kind", name, ("sir", "phd"))
     if (residual if name == "sir" else slices) is not None:
-        raise ValueError("`slices` is for the estimator 'sir', and `residual` for 'phd'.")
+        raise ValueError("`slices` is for kind 'sir', and `residual` for 'phd'.")
     if name == "sir":
         slices = getattr(fitted, "slices", 10) if slices is None else slices
         check_count("slices", slices, 2, MOST_SLICES)
@@ -80,54 +83,113 @@ def _recipe(fitted: Any, name: str | None, slices: int | None, residual: bool | 
     return Hessian(1, bool(residual))
 
 
-@partial(jax.jit, static_argnums=(4, 6))
+class _Spectrum(NamedTuple):
+    """A method's directions on a sample, and which of them the hypothesis calls noise."""
+
+    recipe: Any
+    problem: Problem
+    tuning: Any
+    turned: Float[Array, "n p"]  # The covariates along the directions: centred and white.
+    is_left: Bool[Array, " p"]
+
+    def statistic(self, z: Array) -> Array:
+        """With these in place of the covariates."""
+        moved = self.problem._replace(sample=self.problem.sample._replace(z=z))
+        values = self.recipe.solve(moved, self.tuning).fields["eigenvalues"] * self.is_left
+        if isinstance(self.recipe, Sliced):
+            return moved.n * values.sum()
+        variance = _variance(moved.sample, self.recipe.residual) * moved.scaling.y_scale**2
+        return moved.n * jnp.sum(values**2) / (2 * variance)
+
+    def freedom(self) -> Array:
+        """That of the statistic's χ²."""
+        left = self.is_left.sum(dtype=jnp.int32)
+        if not isinstance(self.recipe, Sliced):
+            return left * (left + 1) // 2
+        slices = jnp.sum(self.problem.sample.weights @ self._slices() > 0, dtype=jnp.int32)
+        return left * (slices - (self.is_left.size - left) - 1)
+
+    def permuted(self, key: Array, draws: int) -> Float[Array, " draws"]:
+        """The statistic, with the remaining directions' rows in random orders."""
+        w, (first, second) = self.problem.sample.weights, jax.random.split(key)
+        count, place = jnp.sum(w > 0, dtype=jnp.int32), unit_numbers(w, None)
+        bits = jax.random.bits(first, (w.size, _SHUFFLES), jnp.uint32)[place].T >> 1
+        shuffles = jnp.argsort(jnp.where(w > 0, bits, jnp.uint32(2**31)), dtype=jnp.int32)
+
+        def one(draw: tuple[Array, Array]) -> Array:
+            # A shuffle turned by a random amount is a random permutation, and needs no sort.
+            rows = shuffles[draw[0] % _SHUFFLES, (place + draw[1]) % count]
+            return self.statistic(jnp.where(self.is_left, self.turned[rows], self.turned))
+
+        shifts = jax.random.randint(second, (draws,), 0, count, jnp.int32)
+        return lax.map(one, (jnp.arange(draws), shifts))
+
+    def flipped(self, key: Array, draws: int, cluster: Array | None) -> Float[Array, " draws"]:
+        """To first order the statistic is ‖Σ w·a·b'‖²; this is that, with random signs."""
+        (z, y, w), rest, n = self.problem.sample, self.turned * self.is_left, self.problem.n
+        if isinstance(self.recipe, Sliced):
+            shares = w @ self._slices() / n
+            own = (self._slices() - shares) * jnp.where(shares > 0, shares, jnp.inf) ** -0.5
+            used = orthonormal((own.T * w) @ (self.turned - rest), jnp.ones_like(shares))
+            own -= own @ used @ used.T
+
+            def form(signs: Array) -> Array:
+                return jnp.sum(((own.T * (w * signs)) @ rest) ** 2) / n
+        else:
+            line = orthonormal(jnp.column_stack([jnp.ones_like(w), z * self.recipe.residual]), w)
+            pulled = w * (y - line @ ((w * y) @ line))
+            scale = 2 * n * _variance(self.problem.sample, self.recipe.residual)
+
+            def form(signs: Array) -> Array:
+                errors = pulled * signs
+                return jnp.sum(gram(rest, errors - w * (line @ (errors @ line))) ** 2) / scale
+
+        units = unit_numbers(w, cluster)
+        return lax.map(
+            lambda key: form(random_signs(key, w.size, 1)[units, 0]), jax.random.split(key, draws)
+        )
+
+    def _slices(self) -> Float[Array, "n slices"]:
+        return membership(self.problem.y, self.tuning)
+
+
+@partial(jax.jit, static_argnums=(5, 6, 7))
 @full_precision
 def _test(
-    x: Array, y: Array, weights: Array | None, key: Array, recipe: Any, dimension: Any, draws: int
+    x: Array,
+    y: Array,
+    inputs: Inputs,
+    key: Array,
+    dimension: Any,
+    recipe: Any,
+    draws: int,
+    permute: bool,
 ) -> ModelTest:
-    inputs = Inputs(weights, None, None, None, families.gaussian)
     setup, problem = pose(x, y, inputs, Spec(method="dimension_test", chart=None, recipe=recipe))
-    (z, _, w), tuning, left = problem.sample, recipe.tune(problem), x.shape[1] - dimension
-    if isinstance(recipe, Sliced):
-        slices = jnp.sum(jnp.isfinite(tuning) & (tuning > jnp.append(-jnp.inf, tuning[:-1]))) + 1
-        df = jnp.int32(left * (slices - dimension - 1))
+    (z, _, w), tuning = problem.sample, recipe.tune(problem)
+    turned = (z - w @ z / w.sum()) @ recipe.solve(problem, tuning).directions.T
+    spectrum = _Spectrum(recipe, problem, tuning, turned, jnp.arange(x.shape[1]) >= dimension)
+    observed, df, given = spectrum.statistic(z), spectrum.freedom(), inputs.weights
+
+    def plain() -> Array:
+        if permute:
+            return drawn_p_value(jnp.append(observed, spectrum.permuted(key, draws)))
+        return wald_tail(observed, df.astype(z.dtype), None)
+
+    def wild() -> Array:
+        return drawn_p_value(jnp.append(observed, spectrum.flipped(key, draws, setup.cluster)))
+
+    if setup.cluster is not None or given is None:
+        p_value = plain() if setup.cluster is None else wild()
     else:
-        df = jnp.int32(left * (left + 1) // 2)
-    is_left = jnp.arange(x.shape[1]) >= dimension
+        p_value = lax.cond(jnp.all((given == 0) | (given == given.max())), plain, wild)
     status = jnp.where((setup.status == 0) & (df < 1), Status.UNTESTABLE, setup.status)
-
-    def statistic(z: Array) -> Array:
-        moved = problem._replace(sample=problem.sample._replace(z=z))
-        values = recipe.solve(moved, tuning).fields["eigenvalues"] * is_left
-        if isinstance(recipe, Sliced):
-            return problem.n * values.sum()
-        return problem.n * jnp.sum(values**2) / (2 * _variance(moved, recipe.residual))
-
-    observed = statistic(z)
-    if not draws:
-        return conclude(observed, wald_tail(observed, df.astype(z.dtype), None), status, df)
-    turned, (first, second) = z @ recipe.solve(problem, tuning).directions.T, jax.random.split(key)
-    count, place = jnp.sum(w > 0, dtype=jnp.int32), jnp.cumsum(w > 0, dtype=jnp.int32) - 1
-    shuffles = _shuffles(first, w > 0, place)
-
-    def permuted(draw: tuple[Array, Array]) -> Array:
-        # A shuffle turned by a random amount is a random permutation, and needs no sort.
-        rows = shuffles[draw[0] % _SHUFFLES, (place + draw[1]) % count]
-        return statistic(jnp.where(is_left, turned[rows], turned))
-
-    shifts = jax.random.randint(second, (draws,), 0, count, jnp.int32)
-    return verdict(jnp.append(observed, lax.map(permuted, (jnp.arange(draws), shifts))), status, df)
+    return conclude(observed, p_value, status, df)
 
 
-def _shuffles(key: Array, present: Array, place: Array) -> Int[Array, "k n"]:
-    """The present rows in random orders, which padding does not change; then the absent ones."""
-    bits = jax.random.bits(key, (present.size, _SHUFFLES), jnp.uint32)[place].T >> 1
-    return jnp.argsort(jnp.where(present, bits, jnp.uint32(2**31)), dtype=jnp.int32)
-
-
-def _variance(problem: Problem, is_residual: bool) -> Float[Array, ""]:
+def _variance(sample: Sample, is_residual: bool) -> Float[Array, ""]:
     """Of the response or its least-squares residual, with divisor n - 1."""
-    z, y, w = problem.sample
+    z, y, w = sample
     covariance = mean_and_covariance(z, w, y)[1]
     variance = jnp.linalg.cholesky(covariance)[-1, -1] ** 2 if is_residual else covariance[-1, -1]
-    return variance * problem.scaling.y_scale**2 * problem.n / (problem.n - 1)
+    return variance * w.sum() / (w.sum() - 1)

@@ -55,7 +55,7 @@ def link_test(x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options:
     Mises's, for the residuals cumulated along b'x. The rest is the omnibus form of
     `stute_zhu_test`, since for a symmetric link b is about 0 and points nowhere.
     """
-    x, y, fit, weights, cluster, key, draws = configure(x, y, **options)
+    x, y, fit, weights, cluster, key, draws, _ = configure(x, y, **options)
     link = natural_link(families.gaussian if fit is None else fit.family) if link is None else link
     check_choice("link", link, LINKS)
     family = LINKS[link]

@@ -40,7 +40,7 @@ def stute_zhu_test(
         x: Shape (n, p), with p of 2 or more.
         y: Shape (n,).
         term: What the mean may also depend on: shape (n,) or (n, q), or a function of x.
-        product: Or the columns whose product that is: (0, 1) for x₀·x₁, and (2, 2) for x₂².
+        product: Or the columns whose centred product that is: (0, 1) for x₀·x₁, and (2, 2) for x₂².
         **options: Any of those below.
 
     Keyword Args:
@@ -54,7 +54,7 @@ def stute_zhu_test(
     if product is not None:
         if term is not None:
             raise ValueError("Give `term` or `product`, not both.")
-        term = _product(call.x, product)
+        term = _product(call.x, call.weights, product)
     if term is not None:
         term = as_float("term", term(call.x) if callable(term) else term)
         term = term[:, None] if term.ndim == 1 else term
@@ -76,10 +76,13 @@ def _test(model: tuple[Any, ...], term: Array | None, key: Array, draws: int) ->
         return verdict(squares / null.population.sum(), null.status)
     term = _curved_part(null, term)
     scores = feature_scores(null, flips, lambda rows: rows, term)
-    # The index and the other terms may leave nothing of one, and then the root is NaN.
-    least = 1e-6 * (flips.errors**2 @ term**2)
-    root = inverse_root(scores.parts.T @ scores.parts - jnp.diag(least))
-    return verdict(scores.times(root.T).squares(flips), null.status, jnp.int32(term.shape[1]))
+    # The index and the other terms may leave nothing of one.
+    scale = jax.lax.rsqrt(flips.errors**2 @ term**2 + 1e-30)
+    values, vectors = jnp.linalg.eigh(scale[:, None] * (scores.parts.T @ scores.parts) * scale)
+    is_left = values > max(1e-6, 100 * float(jnp.finfo(scale.dtype).eps))
+    root = scale[:, None] * vectors * jnp.where(is_left, values, jnp.inf) ** -0.5
+    squares = jnp.where(is_left.any(), scores.times(root).squares(flips), jnp.nan)
+    return verdict(squares, null.status, is_left.sum(dtype=jnp.int32))
 
 
 def smooth_scores(null: Null, flips: Flips) -> Scores:
@@ -96,7 +99,7 @@ def smooth_scores(null: Null, flips: Flips) -> Scores:
     return feature_scores(null, flips, kernel, null.z).times(inverse_root(among).T)
 
 
-def _product(x: Array, columns: Any) -> Array:
+def _product(x: Array, weights: Array | None, columns: Any) -> Array:
     if not isinstance(columns, jax.core.Tracer):
         columns = np.asarray(columns)
         if columns.ndim != 1 or columns.size < 2 or not np.isin(columns, range(x.shape[1])).all():
@@ -104,9 +107,8 @@ def _product(x: Array, columns: Any) -> Array:
                 f"`product` must list two or more column numbers under {x.shape[1]}, such as "
                 f"(0, 1), but is {columns.tolist()}."
             )
-    # From a typical row, so that an origin far away costs no digits.
-    factors = x[:, columns.astype(int)]
-    return jnp.prod(factors - jnp.nanmedian(factors, axis=0), axis=1)
+    factors = fill_absent(x[:, columns.astype(int)], weights)
+    return jnp.prod(factors - jnp.average(factors, 0, weights), axis=1)
 
 
 def _curved_part(null: Null, term: Array) -> Array:
@@ -116,4 +118,5 @@ def _curved_part(null: Null, term: Array) -> Array:
     term = blank_absent(term - jnp.average(term, 0, w), w)
     line = orthonormal(jnp.column_stack([jnp.ones_like(w), null.z]), w)
     left = term - line @ ((line.T * w) @ term)
-    return jnp.where(w @ left**2 > jnp.finfo(w.dtype).eps ** 0.9 * (w @ term**2), left, term)
+    is_curved = w @ left**2 > jnp.finfo(w.dtype).eps ** 0.9 * (w @ term**2)
+    return jnp.where(is_curved.any(), left * is_curved, term)
