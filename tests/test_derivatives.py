@@ -1,14 +1,17 @@
 """Derivatives of whole fits, against central differences. Run with -s for the errors."""
 
+import re
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracle import THETA
 from scipy.special import expit
 
 import jaxsim
+from jaxsim.linear.algebra import inverse_root
 
 CLUSTER = np.arange(200) % 40
 FITS = {
@@ -82,3 +85,19 @@ def test_reverse_mode_through_a_batch_of_fits_and_their_predictions():
     along = sum(np.vdot(g, t) for g, t in zip(gradient, tangents, strict=True))
     assert along == pytest.approx(float(high - low) / 2e-5, rel=1e-3)
     assert not any(np.any(g[5]) for g in gradient)
+
+
+def test_inverse_roots_have_choleskys_derivatives_and_make_no_stack():
+    rows = np.random.default_rng(0).normal(size=(3, 60, 40))
+
+    def loss(root_fn, rows):
+        return jnp.sum(jnp.sin(root_fn(rows.T @ rows)))
+
+    ours, plain = (
+        jax.vmap(jax.grad(partial(loss, root_fn)))
+        for root_fn in (inverse_root, lambda matrix: jnp.linalg.inv(jnp.linalg.cholesky(matrix)))
+    )
+    np.testing.assert_allclose(jax.jit(ours)(rows), jax.jit(plain)(rows), atol=1e-12)
+    stacked = r"\[3,[\d,]+\] = (cholesky|triangular_solve)"
+    assert re.search(stacked, str(jax.make_jaxpr(plain)(rows)))
+    assert not re.search(stacked, str(jax.make_jaxpr(ours)(rows)))

@@ -2,39 +2,83 @@
 
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from oracle import angle
+from typer.testing import CliRunner
 
 import jaxsim
 from jaxsim import Status
+from jaxsim.frontend import fit_command
+from jaxsim.frontend.analysis import analyse
+from jaxsim.frontend.cli import app
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize(
-    ("page", "result"),
-    [
-        ("README.md", "results"),
-        ("docs/front-door.md", "results"),
-        ("docs/core.md", "fit"),
-        ("docs/direct.md", "fit"),
-        ("docs/partially-linear.md", "fit"),
-        ("docs/inference.md", "fit"),
-        ("docs/specification.md", "results"),
-        ("docs/studies.md", "fits"),
-    ],
-)
-def test_python_blocks_run(page, result, monkeypatch):
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+ON_VOTES = {"README.md", "tutorial.md", "specification.md", "command-line.md"}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+
+
+def pages(language, word=""):
+    """Those with such code; pages that fit the same model share a worker."""
+    return [
+        pytest.param(page, marks=[pytest.mark.xdist_group("votes")] * (page in ON_VOTES))
+        for page in PAGES
+        if any(word in block for block in blocks(page, language))
+    ]
+
+
+@pytest.mark.parametrize("page", pages("python"))
+def test_python_blocks_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    names = {}
+    names = {"__name__": __name__}
     with jax.enable_x64(False):
-        for block in re.findall(r"```python\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL):
+        for block in blocks(page, "python"):
             exec(block, names)
-    assert np.all(names[result].status == Status.OK)
+    if page == "architecture.md":
+        x = np.random.default_rng(0).normal(size=(50, 2))
+        assert angle(names["least_squares"](x, x @ [1, 2]).coef, [1, 2]) < 1e-4
+    elif page == "own-criterion.md":
+        assert angle(names["coef"], [1, -2, 0.5]) < 5
+    elif page == "scikit-learn.md":
+        assert -0.45 < names["search"].best_score_ < 0
+    else:
+        fits = [value for value in names.values() if hasattr(value, "status")]
+        assert fits
+        assert all(np.all(fit.status == Status.OK) for fit in fits)
+
+
+@pytest.mark.parametrize("page", pages("sh", "jaxsim fit"))
+def test_commands_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fit_command, "analyse_once", lambda _, *call: analyse(*call))
+    for line in re.findall(r"jaxsim (fit .*|methods)", "".join(blocks(page, "sh"))):
+        outcome = CliRunner().invoke(app, shlex.split(line) + ["--no-cache"] * (line != "methods"))
+        assert (outcome.exit_code, outcome.stderr) == (0, "")
+        assert ("sliced inverse" if line == "methods" else "selfLR") in outcome.stdout
+
+
+def test_the_reference_has_every_name_and_links_lead_somewhere():
+    reference = PAGES["api.md"].read_text("utf-8")
+    assert [name for name in jaxsim.__all__ if not re.search(rf"`{name}[`(]", reference)] == []
+    for path in PAGES.values():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+            target = path.parent / (file or path.name)
+            assert target.exists()
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 @pytest.mark.exhaustive

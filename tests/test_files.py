@@ -45,6 +45,21 @@ def test_files_as_people_save_them(tmp_path, content, formula):
     assert design.dropped == 0
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["3,116.5", "12.25", "1,000"],
+        ["3.116,5", "12,25", "1.000"],
+        ["3\xa0116,5", "12,25", "1 000"],
+        ["3'116.5", "\uff11\uff12.25", "1'000"],
+    ],
+)
+def test_thousands_separators_that_can_be_nothing_else(tmp_path, cells):
+    lines = ["y;Net Pay", *(f"{k};{cell}" for k, cell in enumerate([*cells, "#DIV/0!"]))]
+    design = design_of(tmp_path, "\n".join(lines), "y ~ net_pay")
+    assert (design.x.ravel().tolist(), design.dropped) == ([3116.5, 12.25, 1000], 1)
+
+
 def test_row_labels_stay_out_of_a_dot(tmp_path):
     assert design_of(tmp_path, ",y,x\n0,1.5,2\n1,2,3\n", "y ~ .").names == ["x"]
     assert design_of(tmp_path, "Y,x\n1.5,2\n2,3\n", "y ~ .").names == ["x"]
@@ -62,6 +77,7 @@ def test_missing_marks_in_numbers_and_labels(tmp_path):
         ("y;x;g\n1,500;2;a\n2,250;1;b\n", "'y'.*line 2.*'1,500'"),
         ("y;x;g\n1.5;2;a\n2.5;1,5;b\n", "'x'.*line 3.*'1,5'"),
         ("y;x;g\n0,96;24.000;a\n2,5;31.000;b\n", "'x'.*line 2.*'24.000'"),
+        ("y;x;g\n1.000,96;24.000;a\n2.000,5;31.000;b\n", "'x'.*line 2.*'24.000'"),
         (CLEAN.replace("some", "None."), "both 'None' and 'None.'"),
         (CLEAN.replace("2.25", "2,25"), "3 columns"),
         ("y,x,g\n1,1.5,2,a\n2,2.5,3,b\n", "3 columns"),

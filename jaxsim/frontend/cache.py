@@ -9,6 +9,7 @@ import hashlib
 import os
 import pickle
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ import jax
 import jaxlib
 import numpy as np
 from jax.experimental import serialize_executable
+from jax.experimental.compilation_cache import compilation_cache
 
 import jaxsim
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
 
 _ENTRIES = 32
+_LATER_BYTES = 200_000_000
 _SMALL = 20_000  # Cells of x up to which optimising the code costs more than it saves.
 
 
@@ -38,6 +41,31 @@ def analyse_once(
         if entry:
             _store(entry, compiled)
     return compiled(*inputs)
+
+
+@contextlib.contextmanager
+def later_programs(folder: Path | None) -> Iterator[None]:
+    """Keep what else is compiled within the block in JAX's own cache, if `folder` is private."""
+    if folder is None or not _is_private(folder):
+        yield
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(folder / _digest(_machine())[:16]),
+        "jax_compilation_cache_max_size": _LATER_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+
+    def apply(values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            jax.config.update(name, value)
+        compilation_cache.reset_cache()
+
+    before = {name: getattr(jax.config, name) for name in settings}
+    apply(settings)
+    try:
+        yield
+    finally:
+        apply(before)
 
 
 def _compile(lowered: jax.stages.Lowered, *, quickly: bool) -> jax.stages.Compiled:
@@ -62,15 +90,23 @@ def _is_private(folder: Path) -> bool:
 
 def _fingerprint(inputs: Any, settings: Settings) -> str:
     """A hash of the source, the libraries, the machine and the call."""
-    device = jax.devices()[0]
     facts = (
         [path.read_bytes() for path in sorted(Path(jaxsim.__file__).parent.rglob("*.py"))],
         (jax.__version__, jaxlib.__version__, np.__version__, _optax_version(settings)),
-        (device.client.platform_version, device.device_kind, jax.device_count()),
-        np.show_config(mode="dicts").get("SIMD Extensions"),  # A home may serve many machines.
+        _machine(),
         sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_"))),
         (jax.tree.map(np.shape, inputs), settings),
     )
+    return _digest(facts)
+
+
+def _machine() -> tuple[Any, ...]:
+    """A home may serve many machines."""
+    device, features = jax.devices()[0], np.show_config(mode="dicts").get("SIMD Extensions")
+    return device.client.platform_version, device.device_kind, jax.device_count(), features
+
+
+def _digest(facts: Any) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

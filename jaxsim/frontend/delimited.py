@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxsim.frontend.columns import MISSING_ANYWHERE
+from jaxsim.frontend.columns import GROUPERS, MISSING_ANYWHERE
 from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.header import HEADER_WITHIN, named, with_names
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _COMMA_NUMBER = r"[-+]?\d*,?\d+(?:[eE][-+]?\d+)?"
+_GROUPED = rf" *[-+]?[1-9]\d{{0,2}}(?:[.{GROUPERS}]\d{{3}})+,\d+ *"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
@@ -62,8 +63,13 @@ def read_delimited(path: Path, formula: str, encoding: str, verbatim: bool) -> p
     if verbatim:
         return with_names(parse(str), names)
     frame = parse()
-    if separator != "," and (commas := _decimal_comma_columns(frame)):
-        _refuse_points(parse(str), commas, names)
+    if separator != ",":
+        text_columns = frame.select_dtypes(exclude=["number", "bool"]).astype("string")
+        # A column with numbers such as 1.234,5 settles its own marks, in `columns`.
+        grouped = [k for k, cells in text_columns.items() if cells.str.fullmatch(_GROUPED).any()]
+        commas = _decimal_comma_columns(text_columns.drop(columns=grouped), bool(grouped))
+        if commas or grouped:
+            _refuse_points(parse(str), grouped + commas, grouped, names)
         for column in commas:
             frame[column] = frame[column].str.replace(",", ".")
     return with_names(frame, names)
@@ -89,10 +95,10 @@ def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
     return max(candidates, key=merit)
 
 
-def _decimal_comma_columns(frame: pd.DataFrame) -> list[int]:
+def _decimal_comma_columns(frame: pd.DataFrame, certain: bool) -> list[int]:
     """The columns of numbers with commas, if some comma can only be a decimal one."""
-    columns, certain = [], False
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
+    columns = []
+    for column in frame:
         cells = pd.Series(frame[column].dropna().unique(), dtype=str).str.strip()
         numbers = cells[cells.str.fullmatch(_COMMA_NUMBER)]
         commas = numbers[numbers.str.contains(",")]
@@ -102,7 +108,9 @@ def _decimal_comma_columns(frame: pd.DataFrame) -> list[int]:
     return columns if certain else []
 
 
-def _refuse_points(cells: pd.DataFrame, commas: list[int], names: list[str]) -> None:
+def _refuse_points(
+    cells: pd.DataFrame, commas: list[int], settled: list[int], names: list[str]
+) -> None:
     """Beside decimal commas, 24.000 could be 24 or 24000."""
 
     def first(column: int, pattern: str) -> str | None:
@@ -111,7 +119,7 @@ def _refuse_points(cells: pd.DataFrame, commas: list[int], names: list[str]) -> 
             f"{names[column]!r}, line {found.index[0]}: {found.iloc[0]!r}" if len(found) else None
         )
 
-    for column in cells:
+    for column in cells.columns.difference(settled):
         if point := first(column, r"[-+]?\d*\.\d+\s*"):
             raise DataError(
                 f"The file has numbers with commas ({first(commas[0], '.*,.*')}) and with points "

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from jaxsim.frontend import extras, outputs
-from jaxsim.frontend.cache import analyse_once
+from jaxsim.frontend.cache import analyse_once, later_programs
 from jaxsim.frontend.errors import FitWarning
 from jaxsim.frontend.files import read_table
 from jaxsim.frontend.groups import fit_groups
@@ -95,10 +95,15 @@ def run(
         raise ValueError("--latex prints only the coefficients. Ask for the rest without it.")
     files.check()
     data = read_table(files.data, request.formula, files.encoding, files.sheet)
-    analyser = partial(analyse_once, platformdirs.user_cache_path("jaxsim") if cache else None)
-    results: Any = fit_groups(request, data, by) if by else request.run(data, analyser)
-    with warnings.catch_warnings(record=True) as caught:
+    folder = platformdirs.user_cache_path("jaxsim") if cache else None
+    results: Any = None if by else request.run(data, partial(analyse_once, folder))
+    has_more = by or has_sections or files.new or files.plot
+    with (
+        later_programs(folder if has_more else None),
+        warnings.catch_warnings(record=True) as caught,
+    ):
         warnings.simplefilter("always", FitWarning)
+        results = fit_groups(request, data, by) if by else results
         sections = wanted.sections(results)
         files.write(results)
     results.warnings += [str(w.message) for w in caught if w.category is FitWarning]

@@ -1,23 +1,39 @@
 """Small dense pieces shared by the fits."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxsim.arrays import full_precision
+from jaxsim.loops import search
 
+
+@jax.custom_jvp
 def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
-    """Lower triangular R with R'R = matrix⁻¹; NaN unless `matrix` is positive definite."""
-    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    """Lower triangular R with R'R = matrix⁻¹; NaN unless `matrix` is positive definite.
+
+    On CPU, neither it nor its derivatives hand LAPACK a stack, even under `vmap`; see `solve`.
+    """
+    return search(_inverse_root, matrix)
+
+
+def _inverse_root(matrix: Array) -> Array:
+    factor, k = lax.linalg.cholesky(matrix, symmetrize_input=False), len(matrix)
     # OpenBLAS shares a solve of 1,024 entries or more among threads that spin while they
     # wait, which made whole fits 20 times slower on a busy machine. So solve in strips.
-    k = matrix.shape[0]
-    strips = -(-k // (1023 // k)) if k < 128 else 1
-    width = -(-k // strips)
-    identity = np.eye(strips * width, k, dtype=matrix.dtype).reshape(strips, width, k)
-    factors = jnp.broadcast_to(factor, (strips, k, k))
-    columns = lax.linalg.triangular_solve(factors, identity, lower=True, transpose_a=True)
-    return columns.reshape(-1, k)[:k].T
+    strips = np.array_split(np.eye(k, dtype=matrix.dtype), -(-k // (1023 // k)) if k < 128 else 1)
+    options = {"lower": True, "transpose_a": True}
+    return jnp.vstack([lax.linalg.triangular_solve(factor, rows, **options) for rows in strips]).T
+
+
+@inverse_root.defjvp
+@full_precision
+def _inverse_root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = inverse_root(*primals)
+    lower = np.tri(len(root), dtype=root.dtype) - np.eye(len(root), dtype=root.dtype) / 2
+    return root, -(lower * (root @ tangents[0] @ root.T)) @ root
 
 
 def solve(matrices: Float[Array, "*batch k k"], vectors: Float[Array, "*batch k"]) -> Array:
