@@ -8,6 +8,7 @@ worker, which is what `xdist_group` is for. A test with programs of its own need
 
 import gc
 import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -20,6 +21,15 @@ jax.config.update("jax_disable_most_optimizations", True)
 if jax.__version__.startswith("0.10."):
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
+
+
+@pytest.fixture(autouse=True)
+def _room_for_programs():
+    """Linux allows a process 65,530 mappings, each program takes hundreds, and XLA then crashes."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 52_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

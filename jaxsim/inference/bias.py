@@ -1,6 +1,6 @@
 """Whether a direct estimator is visibly biased on these data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -15,7 +15,10 @@ from jaxsim.estimators.sandwich import mean_influence
 from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.linear.algebra import gram, inverse_root
 from jaxsim.linear.moments import mean_and_covariance
-from jaxsim.records import DirectFit, Errors, Influence, Spec
+from jaxsim.linear.subsample import subsample
+from jaxsim.records import DirectFit, Errors, Influence, Inputs, Spec
+
+_RIVAL_ROWS = 2**14
 
 
 class Bias(NamedTuple):
@@ -29,15 +32,15 @@ class Bias(NamedTuple):
 @full_precision
 def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Errors) -> Bias:
     """Hausman's test against `sls`, from the difference of the two fits' influence rows."""
-    inputs = fit.solution.inputs._replace(relative_bandwidth=None, family=families.gaussian)
-    rival = fit_mean(x, y, inputs, None, None, Spec(method="sls", chart="standard"))
-    coef, rows, *_ = mean_influence(rival, x, y, errors)
+    rival, coef, rows = _least_squares(fit, x, y, errors)
     resumed, sd = resume(as_index_fit(fit, x, y), x, y), fit.solution.scaling.sd
     indices = blank_absent(x - fit.solution.scaling.centre, resumed.population) @ jnp.stack(
         [found.coef, coef], 1
     )
-    cosine = mean_and_covariance(indices, resumed.population)[1][0, 1]  # Each has sd 1.
-    gap, rows = (jnp.sign(cosine) * a * sd for a in (coef, rows))
+    moments = mean_and_covariance(indices, resumed.population)[1]
+    spread = jnp.sqrt(moments[1, 1])  # The other is 1.
+    cosine = moments[0, 1] / spread
+    gap, rows = (jnp.sign(cosine) * a * sd / spread for a in (coef, rows))
     gap -= found.coef * sd
     # The two may agree to first order, and still not be equal.
     total = outer_sum(found.rows * sd - rows, errors.cluster) + outer_sum(rows, errors.cluster) / 2
@@ -46,6 +49,17 @@ def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Erro
     return Bias(
         degrees, is_clear, fit.spec.recipe.needs_linear_design and _is_curved(resumed, errors)
     )
+
+
+def _least_squares(fit: DirectFit, x: Array, y: Array, errors: Errors) -> tuple[Any, Array, Array]:
+    """The fit, its coefficients and its influence rows; a subsample shows any bias that matters."""
+    kept, taken = subsample(y.size, _RIVAL_ROWS, fit.weights)
+    weights = (jnp.ones_like(y) if fit.weights is None else fit.weights)[kept] * taken
+    cluster = None if errors.cluster is None else errors.cluster[kept]
+    inputs, data = Inputs(weights, cluster, None, None, families.gaussian), (x[kept], y[kept])
+    rival = fit_mean(*data, inputs, None, None, Spec(method="sls", chart="standard"))
+    coef, rows, *_ = mean_influence(rival, *data, Errors(rival.cluster))
+    return rival, coef, jnp.zeros_like(x).at[kept].add(rows)
 
 
 def _is_curved(resumed: Resumed, errors: Errors) -> Array:

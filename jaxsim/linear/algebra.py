@@ -36,6 +36,17 @@ def _inverse_root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Ar
     return root, -(lower * (root @ tangents[0] @ root.T)) @ root
 
 
+def inverse_root_by_halves(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
+    """`inverse_root` from matrix products, for a large matrix with a ridge; it wakes no threads."""
+    half = len(matrix) // 2
+    if half <= 32 or len(matrix) > 256:
+        return inverse_root(matrix)
+    first = inverse_root_by_halves(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    second = inverse_root_by_halves(matrix[half:, half:] - below @ below.T)
+    return jnp.block([[first, jnp.zeros_like(below.T)], [-second @ below @ first, second]])
+
+
 def solve(matrices: Float[Array, "*batch k k"], vectors: Float[Array, "*batch k"]) -> Array:
     """Solve systems that need no pivoting, such as positive definite ones.
 

@@ -13,7 +13,7 @@ from jaxsim.arrays import as_float, blank_absent, fill_absent, full_precision
 from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
 from jaxsim.inference.specification.calibration import Flips, Scores, feature_scores, verdict
 from jaxsim.inference.specification.null import Null, null_of_fit, orthonormal
-from jaxsim.linear.algebra import inverse_root
+from jaxsim.linear.algebra import inverse_root_by_halves
 from jaxsim.linear.subsample import subsample
 from jaxsim.records import ModelTest
 from jaxsim.smoothing.pairwise import squared_distances
@@ -96,7 +96,7 @@ def smooth_scores(null: Null, flips: Flips) -> Scores:
 
     ridge = max(1e-4, 5e3 * float(jnp.finfo(null.z.dtype).eps))
     among = kernel(landmarks) * taken[:, None] + ridge * jnp.eye(taken.size, dtype=null.z.dtype)
-    return feature_scores(null, flips, kernel, null.z).times(inverse_root(among).T)
+    return feature_scores(null, flips, kernel, null.z).times(inverse_root_by_halves(among).T)
 
 
 def _product(x: Array, weights: Array | None, columns: Any) -> Array:
