@@ -156,4 +156,6 @@ def sortable(bits: Array) -> Array:
 
 def is_two_valued(values: Any) -> Any:
     """Whether a NumPy or JAX vector, or each column, holds at most two values."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and np.unique(values[:100]).size > 2:
+        return False
     return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)

@@ -209,6 +209,11 @@ class PartialFit(IndexFit):
         return jnp.concatenate([self.coef, self.linear_coef], axis=-1)
 
     @property
+    def linear_columns(self) -> np.ndarray:
+        """The column that each entry of `linear_coef` belongs to."""
+        return self.entries[self.coef.shape[-1] :] - self.shape[1]
+
+    @property
     def entries(self) -> np.ndarray:
         """Where each entry of `flat_coef` is in the flattened `support`."""
         assert self.spec.parts is not None

@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxsim.arrays import MAX_COVARIATES
 from jaxsim.frontend.analysis import pad
 from jaxsim.frontend.errors import FitWarning
 from jaxsim.frontend.matrices import fit_matrix, has_spare_rows, independent_columns
@@ -18,7 +19,8 @@ from jaxsim.inference.prediction import predict
 from jaxsim.records import PartialFit
 from jaxsim.status import Status
 
-_BY_COLUMN = {"linear", "start", "support", "index_fn"}  # Options that count on every column.
+_ACCEPTED: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr"}
+_BY_COLUMN = {"start", "support", "index_fn"}  # Options that count on every column.
 
 
 class _SingleIndex(BaseEstimator):
@@ -53,8 +55,12 @@ class _SingleIndex(BaseEstimator):
         method, seed = options.pop("method"), options.pop("random_state")
         options |= options.pop("options") or {}
         options = {name: value for name, value in options.items() if value is not None}
+        method = "plsim" if method is None and "linear" in options else method
         takes_all = method == "pls" or options.keys() & _BY_COLUMN
         self._used = np.arange(x.shape[1]) if takes_all else independent_columns(x)
+        if "linear" in options:  # Which counts all the columns.
+            is_linear = np.isin(self._used, np.arange(x.shape[1])[list(options["linear"])])
+            options["linear"] = tuple(np.flatnonzero(is_linear).tolist())
         used = x if len(self._used) == x.shape[1] else x[:, self._used]
         self.coef_, self.linear_coef_ = np.zeros((2, x.shape[1]))
         if not has_spare_rows(used[:, :1] if method == "pls" else used, y):
@@ -72,8 +78,7 @@ class _SingleIndex(BaseEstimator):
         else:
             self.coef_ = fit.coef
         if isinstance(fit, PartialFit):
-            columns = fit.entries[fit.coef.size :] - used.shape[1]
-            self.linear_coef_[self._used[columns]] = fit.linear_coef
+            self.linear_coef_[self._used[fit.linear_columns]] = fit.linear_coef
         self.bandwidth_, self.criterion_ = float(fit.bandwidth), float(fit.criterion)
         self.status_ = Status(int(fit.status))
         if self.status_:
@@ -82,12 +87,17 @@ class _SingleIndex(BaseEstimator):
 
     def _mean(self, x: Any) -> np.ndarray:
         check_is_fitted(self, "status_")
-        x = validate_data(self, x, reset=False, dtype=np.float64)
+        x = _dense(validate_data(self, x, reset=False, **_ACCEPTED))
         if isinstance(self._model, LinearRegression):
             return self._model.predict(x)
         with jax.enable_x64(True):
             mean = predict(self._model, self._x, self._y, at=pad(x[:, self._used]))
         return np.array(mean)[: len(x)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 class SingleIndexRegressor(RegressorMixin, _SingleIndex):
@@ -107,8 +117,8 @@ class SingleIndexRegressor(RegressorMixin, _SingleIndex):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit. Weights are sampling or precision weights; their scale does not matter."""
-        x, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64, ensure_min_samples=2)
-        return self._fit(x, y.astype(float), sample_weight, is_binary=False)
+        x, y = validate_data(self, X, y, y_numeric=True, **_ACCEPTED, ensure_min_samples=2)
+        return self._fit(_dense(x), y.astype(float), sample_weight, is_binary=False)
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean response."""
@@ -123,7 +133,7 @@ class SingleIndexClassifier(ClassifierMixin, _SingleIndex):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit. Weights are sampling or precision weights; their scale does not matter."""
-        x, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        x, y = validate_data(self, X, y, **_ACCEPTED, ensure_min_samples=2)
         check_classification_targets(y)
         if type_of_target(y) != "binary":
             raise ValueError(
@@ -133,7 +143,7 @@ class SingleIndexClassifier(ClassifierMixin, _SingleIndex):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if np.ptp(codes[_as_weights(sample_weight, y) > 0]) == 0:
             raise ValueError("There is only one class, and a classifier needs two.")
-        return self._fit(x, codes.astype(float), sample_weight, is_binary=True)
+        return self._fit(_dense(x), codes.astype(float), sample_weight, is_binary=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, one a column."""
@@ -149,6 +159,14 @@ class SingleIndexClassifier(ClassifierMixin, _SingleIndex):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _dense(x: Any) -> np.ndarray:
+    if x.shape[1] > MAX_COVARIATES:
+        raise ValueError(
+            f"There are {x.shape[1]} features, and the limit is {MAX_COVARIATES}. Select fewer."
+        )
+    return x if isinstance(x, np.ndarray) else x.toarray()
 
 
 def _as_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray:

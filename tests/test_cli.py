@@ -158,7 +158,7 @@ def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypat
 def test_predictions_keep_their_rows_and_nothing_is_overwritten(file, frame, monkeypatch):
     monkeypatch.chdir(file.parent)
     monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", lambda _, *call: analyse(*call))
-    lines = ["New rows", "X3;id;=note;x2;x1", "0,5;007;NA;-1;0", ";8;=1+1;0;0", "", "0;9;@a;0,25;1"]
+    lines = ["New rows", "X3;;=note;x2;x1", "0,5;007;NA;-1;0", ";8;=1+1;0;0", "", "0;9;@a;0,25;1"]
     (file.parent / "new.csv").write_text("\n".join(lines))
     arguments = ["fit", "data.csv", FORMULA, "--predict", "new.csv", "--output", "out.csv"]
     arguments += ["--plot", "fit.svg", "--test", "linear", "--json"]
@@ -170,7 +170,7 @@ def test_predictions_keep_their_rows_and_nothing_is_overwritten(file, frame, mon
     assert "1 of 3 new rows" in output["warnings"][0]
     assert "<svg" in (file.parent / "fit.svg").read_text("utf-8")
     written = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
-    assert written[["id", "'=note", "x2"]].T.to_numpy().tolist() == [
+    assert written[["Unnamed: 1", "'=note", "x2"]].T.to_numpy().tolist() == [
         ["007", "8", "9"],
         ["NA", "'=1+1", "'@a"],
         ["-1", "0", "0,25"],

@@ -2,11 +2,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from jaxsim import DataError
 from jaxsim.frontend.design import build_design
 from jaxsim.frontend.files import read_table
+from jaxsim.frontend.header import Reading
+from jaxsim.frontend.outputs import write_predictions
 
 FORMULA = "y ~ x + g"
 CLEAN = "y,x,g\n1.5,2,None\n2.25,-1,some\n0.5,4,None\n"
@@ -15,7 +18,7 @@ CLEAN = "y,x,g\n1.5,2,None\n2.25,-1,some\n0.5,4,None\n"
 def design_of(tmp_path, content, formula=FORMULA):
     path = tmp_path / "data.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return build_design(formula, read_table(path, formula), {}, ())
+    return build_design(formula, read_table(path, Reading(formula)), {}, ())
 
 
 @pytest.mark.parametrize(
@@ -60,6 +63,23 @@ def test_thousands_separators_that_can_be_nothing_else(tmp_path, cells):
     assert (design.x.ravel().tolist(), design.dropped) == ([3116.5, 12.25, 1000], 1)
 
 
+def test_one_column_or_the_fit_settles_the_marks_of_another(tmp_path):
+    assert design_of(tmp_path, "y;x;v\n0,5;24.000;1.2\n2;9;1.3\n", "y ~ x").x[0] == 24000
+    assert design_of(tmp_path, 'y,x\n0.5,"24,000"\n2,9\n', "y ~ x").x[0] == 24000
+    (path := tmp_path / "new.csv").write_text("x;g\n5.000;01\n")
+    new = read_table(path, Reading("x + g", likely_decimal=",", levels={"x": None, "g": ["01"]}))
+    assert new.to_numpy().tolist() == [["5000", "01"]]
+    assert read_table(path, Reading("x + g", decimal=".")).x.item() == 5
+
+
+def test_parquet_is_copied_exactly(tmp_path):
+    table = pl.DataFrame({"id": [2**60 + 1, None], "tags": [[1], [2, 3]], "x": [1.5, 2]})
+    table.write_parquet(path := tmp_path / "a.parquet")
+    rows = read_table(path, Reading("x", verbatim=True))
+    write_predictions(path, rows, pd.Series([0.5], [2]))
+    assert pl.read_parquet(path).equals(table.with_columns(prediction=pl.Series([None, 0.5])))
+
+
 def test_row_labels_stay_out_of_a_dot(tmp_path):
     assert design_of(tmp_path, ",y,x\n0,1.5,2\n1,2,3\n", "y ~ .").names == ["x"]
     assert design_of(tmp_path, "Y,x\n1.5,2\n2,3\n", "y ~ .").names == ["x"]
@@ -76,8 +96,8 @@ def test_missing_marks_in_numbers_and_labels(tmp_path):
         ("title\n\n" + CLEAN.replace("-1", "12%"), "'x'.*line 5.*'12%'"),
         ("y;x;g\n1,500;2;a\n2,250;1;b\n", "'y'.*line 2.*'1,500'"),
         ("y;x;g\n1.5;2;a\n2.5;1,5;b\n", "'x'.*line 3.*'1,5'"),
-        ("y;x;g\n0,96;24.000;a\n2,5;31.000;b\n", "'x'.*line 2.*'24.000'"),
-        ("y;x;g\n1.000,96;24.000;a\n2.000,5;31.000;b\n", "'x'.*line 2.*'24.000'"),
+        ("y;x;g\n1;950;a\n2;31.000;b\n", "'x'.*line 3.*'31.000'.*--decimal"),
+        ("y\tx\tg\tz\n1\t1,234\ta\t1,2\n2\t950\tb\t1,3\n", "'x'.*line 2.*'1,234'"),
         (CLEAN.replace("some", "None."), "both 'None' and 'None.'"),
         (CLEAN.replace("2.25", "2,25"), "3 columns"),
         ("y,x,g\n1,1.5,2,a\n2,2.5,3,b\n", "3 columns"),
@@ -119,7 +139,7 @@ def workbook(path, **sheets):
 )
 def test_other_formats(tmp_path, name, write):
     write(tmp_path / name)
-    design = build_design(FORMULA, read_table(tmp_path / name, FORMULA), {}, ())
+    design = build_design(FORMULA, read_table(tmp_path / name, Reading(FORMULA)), {}, ())
     np.testing.assert_array_equal(design.y, TABLE.y)
     np.testing.assert_array_equal(design.x, [[2, 0], [-1, 1], [4, 0]])
 
@@ -127,10 +147,10 @@ def test_other_formats(tmp_path, name, write):
 def test_sheets_that_fit_alike_and_damaged_files_are_named(tmp_path):
     workbook(path := tmp_path / "a.xlsx", old=TABLE, new=TABLE.assign(x=[1, "12%", 3]))
     with pytest.raises(DataError, match=r"'old', 'new'.*--sheet"):
-        read_table(path, FORMULA)
+        read_table(path, Reading(FORMULA))
     with pytest.raises(DataError, match="row 6 has '12%'"):
-        build_design(FORMULA, read_table(path, FORMULA, sheet="new"), {}, ())
+        build_design(FORMULA, read_table(path, Reading(FORMULA, sheet="new")), {}, ())
     for ending in ("xlsx", "dta", "parquet"):
         (path := tmp_path / f"b.{ending}").write_text(CLEAN)
         with pytest.raises(DataError, match="cannot be read as"):
-            read_table(path, FORMULA)
+            read_table(path, Reading(FORMULA))

@@ -61,7 +61,7 @@ def index_coef(results, names=X):
 def assert_same(a, b, within=0.01):
     """To within this many standard errors."""
     errors = b.std_errors.fillna(0)
-    assert ((a.coef - b.coef).abs() <= within * errors + 1e-9).all()
+    assert ((a.coef[b.coef.index] - b.coef).abs() <= within * errors + 1e-9).all()
     np.testing.assert_allclose(a.std_errors[b.coef.index], b.std_errors, rtol=max(within, 0.01))
 
 

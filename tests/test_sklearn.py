@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from oracle import THETA, angle
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
@@ -51,6 +52,8 @@ def test_redundant_columns_and_weightless_rows_change_nothing(frame):
     pipeline.fit(frame, frame.y, singleindexregressor__sample_weight=3.0 * (frame.index < 380))
     np.testing.assert_allclose(model.coef_, [*plain.coef_, 0, 0])
     np.testing.assert_allclose(pipeline.predict(frame), plain.predict(frame[names]))
+    held = clone(model).fit(sparse.csr_array(frame[names][:380]), frame.y[:380])
+    np.testing.assert_array_equal(held.coef_, plain.coef_)
     with pytest.warns(jaxsim.FitWarning, match="so it is a line"):
         assert model.fit(frame[names][:4], frame.y[:4]).score(frame[names][:4], frame.y[:4]) > 0.99
     with pytest.raises(TypeError, match="no option 'slices'"):

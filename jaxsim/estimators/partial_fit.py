@@ -58,7 +58,7 @@ def fit_partial(
     if spec.penalty is None:
         found = finish(sample, model, finalists, width, spec)
     else:
-        trend = jnp.linalg.solve(index.columns, linear.slopes)
+        trend = index.by_column(linear.slopes)
         chosen, path = search(
             partial(choose_support, spec=spec),
             sample,

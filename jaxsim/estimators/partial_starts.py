@@ -23,7 +23,7 @@ def partial_starts(
     assert isinstance(index, PartialIndex)
     assert spec.parts is not None
     assert lattice is not None
-    slopes = jnp.linalg.solve(index.columns, linear.slopes)
+    slopes = index.by_column(linear.slopes)
     if setup.start is not None:
         found = Finalists.only(setup.start)
     else:

@@ -119,6 +119,7 @@ def fit(
         list[str] | None, Option(help="NAME=VALUE, for any option of the method. Repeatable.")
     ] = None,
     predict: Annotated[Path | None, Option(help="Predict for the rows of this file.")] = None,
+    predict_sheet: Annotated[str | None, Option(help="That file's sheet.")] = None,
     output: Annotated[
         Path | None, Option(help="Write those rows and predictions here: .csv, .tsv or .parquet.")
     ] = None,
@@ -139,6 +140,10 @@ def fit(
     encoding: Annotated[str, Option(help="The encoding of text files.")] = "utf-8-sig",
     sheet: Annotated[
         str | None, Option(help="A workbook's sheet; by default the one with these columns.")
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        Option(help="The decimal mark of text files, '.' or ','; needed only if unclear."),
     ] = None,
     cache: Annotated[bool, Option(help="Keep compiled code in your cache directory.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
@@ -175,7 +180,9 @@ def fit(
         "key": key if method not in METHODS or METHODS[method].takes("key") else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
-    files = Files(file, encoding, sheet, predict, output, plot, plot_path, overwrite)
+    files = Files(
+        file, encoding, sheet, decimal, predict, predict_sheet, output, plot, plot_path, overwrite
+    )
     tests = wald or [], test or [], test_term or []
     wanted = Wanted(*tests, effects, bands, bootstrap, bootstrap_kind, key)
     with _reported():
@@ -231,7 +238,7 @@ def _pair(text: str) -> tuple[str, Any]:
     """A name, and a number, true, false or a word."""
     name, _, value = text.partition("=")
     try:
-        parsed = json.loads(value)
+        parsed = json.loads(value.lower())
     except ValueError:
         parsed = value
     if not value or isinstance(parsed, list | dict):

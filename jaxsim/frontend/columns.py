@@ -16,8 +16,6 @@ MISSING_ANYWHERE = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "
 _MISSING_NUMBER = {*map(str.lower, MISSING_ANYWHERE), "..", "-", "--", "?", "none", "missing"}
 _MISSING_NUMBER |= {"#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"}  # A spreadsheet's.
 _WIDE = {code + 0xFEE0: code for code in b"+-.0123456789"}
-# What may stand between thousands, besides a point or a comma.
-GROUPERS = " \xa0\u202f'"
 _NUMBER_LIKE = r"[-+−(]?\W?\s?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
 
 
@@ -32,7 +30,7 @@ def find(frame: pd.DataFrame, name: str) -> pd.Series:
     matches = [i for i, label in enumerate(labels) if label == name] or [
         i for i, label in enumerate(labels) if folded(label) == folded(name)
     ]
-    matches = matches or [i for i, label in enumerate(labels) if _joined(label) == _joined(name)]
+    matches = matches or [i for i, label in enumerate(labels) if joined(label) == joined(name)]
     if not matches:
         raise DataError(f"There is no column {name!r}. {suggestion(name, labels)}")
     if len(matches) > 1:
@@ -74,7 +72,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
         text = text.mask(text.str.lower().isin(_MISSING_NUMBER))
         numbers = pd.to_numeric(text, errors="coerce").astype("float64")
         if numbers.count() < text.count():
-            plain = _without_groups(text.str.translate(_WIDE))
+            plain = text.str.translate(_WIDE).str.lower().replace({"true": "1", "false": "0"})
             numbers = pd.to_numeric(plain, errors="coerce").astype("float64")
         if (bad := (numbers.isna() & text.notna()).to_numpy()).any():
             row = bad.argmax()
@@ -99,21 +97,7 @@ def as_labels(column: pd.Series) -> pd.Series:
     return pd.Series(categories, index=column.index, name=column.name)
 
 
-def _without_groups(text: pd.Series) -> pd.Series:
-    """Drop thousands separators, if some number in the column shows that they are that."""
-    for group, point in ((",", "."), (".", ","), (GROUPERS, ","), (GROUPERS, ".")):
-        start, fraction = rf"[-+]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})", rf"[{point}]\d+"
-        if not text.str.contains(f"[{group}]").any():
-            continue
-        certain = text.str.fullmatch(rf"{start}+{fraction}|{start}{{2,}}")
-        allowed = text.str.fullmatch(rf"(?:{start}+|[-+]?\d+)(?:{fraction})?")
-        if certain.any() and (allowed | ~text.str.contains(r"\d")).all():
-            plain = text.str.replace(f"[{group}]", "", regex=True).str.replace(point, ".")
-            return text.mask(allowed.fillna(False), plain)
-    return text
-
-
-def _joined(name: str) -> str:
+def joined(name: str) -> str:
     """So that "Net Pay" is net_pay."""
     return re.sub(r"(?<=[^\W\d_])[ _.]+|[ _.]+(?=[^\W\d_])", "", folded(name))
 

@@ -8,18 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxsim.frontend.columns import GROUPERS, MISSING_ANYWHERE
 from jaxsim.frontend.errors import DataError
-from jaxsim.frontend.header import HEADER_WITHIN, named, with_names
+from jaxsim.frontend.header import HEADER_WITHIN, Reading
+from jaxsim.frontend.marks import decimal_mark, plain_numbers
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_COMMA_NUMBER = r"[-+]?\d*,?\d+(?:[eE][-+]?\d+)?"
-_GROUPED = rf" *[-+]?[1-9]\d{{0,2}}(?:[.{GROUPERS}]\d{{3}})+,\d+ *"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+_MARKED = "[0-9][, \xa0\u202f'][0-9]|^,[0-9]|[0-9][.][0-9]{3}[.]"  # Not how Python writes numbers.
 
 
-def read_delimited(path: Path, formula: str, encoding: str, verbatim: bool) -> pd.DataFrame:
-    """The table whose header names the formula's columns, indexed by line number."""
+def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
+    """The table, indexed by line number; `attrs["decimal"]` is its decimal mark, if it shows."""
+    encoding = reading.encoding
     try:
         text = path.read_text(encoding) + "\n"
     except UnicodeError as error:
@@ -28,7 +27,7 @@ def read_delimited(path: Path, formula: str, encoding: str, verbatim: bool) -> p
             "its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from error
     lines = text.split("\n", HEADER_WITHIN)[:-1]
-    above, separator, names = _find_header(lines, formula)
+    above, separator, names = _find_header(lines, reading)
     if not any(names):
         raise DataError(f"{path} has no header row in its first {HEADER_WITHIN} lines.")
     body = ("\n" * (above + 1) + text.split("\n", above + 1)[-1]).encode()
@@ -47,7 +46,7 @@ def read_delimited(path: Path, formula: str, encoding: str, verbatim: bool) -> p
                     skipinitialspace=True,
                     skip_blank_lines=False,
                     keep_default_na=False,
-                    na_values=[""] if verbatim else MISSING_ANYWHERE,
+                    na_values=reading.missing,
                     low_memory=False,
                 )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
@@ -60,27 +59,36 @@ def read_delimited(path: Path, formula: str, encoding: str, verbatim: bool) -> p
         frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
         return frame.dropna(how="all")
 
-    if verbatim:
-        return with_names(parse(str), names)
-    frame = parse()
-    if separator != ",":
-        text_columns = frame.select_dtypes(exclude=["number", "bool"]).astype("string")
-        # A column with numbers such as 1.234,5 settles its own marks, in `columns`.
-        grouped = [k for k, cells in text_columns.items() if cells.str.fullmatch(_GROUPED).any()]
-        commas = _decimal_comma_columns(text_columns.drop(columns=grouped), bool(grouped))
-        if commas or grouped:
-            _refuse_points(parse(str), grouped + commas, grouped, names)
-        for column in commas:
-            frame[column] = frame[column].str.replace(",", ".")
-    return with_names(frame, names)
+    frame = parse(str if reading.verbatim or reading.levels is not None else None)
+    if reading.verbatim:
+        return reading.with_names(frame, names)
+    used = frame.loc[:, reading.used(names)]
+    # What the parser took for numbers is right, unless a point may part thousands.
+    texts = used.select_dtypes(exclude=["number", "bool"])
+    has_marks = any(
+        cells.astype("string").str.contains(_MARKED).any() for _, cells in texts.items()
+    )
+    mark = reading.decimal or ("." if (used.select_dtypes(float) % 1 > 0).any(axis=None) else None)
+    if has_marks or separator == ";" or "," in (reading.decimal, reading.likely_decimal):
+        cells = parse(str)[used.columns].astype("string")
+        by_name = {k: column.rename(names[k]) for k, column in cells.items()}
+        named = {names[k]: column for k, column in by_name.items()}
+        mark = reading.decimal or decimal_mark(named, reading.likely_decimal, separator)
+        for k, column in by_name.items():
+            is_label = (reading.levels or {}).get(names[k]) is not None
+            if not is_label and column.str.contains(_MARKED + "|[.]" * (mark == ",")).any():
+                frame[k] = plain_numbers(column, mark or ".")
+    frame = reading.with_names(frame, names)
+    frame.attrs["decimal"] = mark
+    return frame
 
 
-def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], reading: Reading) -> tuple[int, str, list[str]]:
     """The line and separator that give the most of the formula's names, then the most cells."""
 
     def merit(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool, int, int]:
         _, separator, cells = candidate
-        used = named(cells, formula)
+        used = sum(reading.named(list(set(cells))))
         # A title in prose may name the same columns, so spaces separate only as a last resort.
         return bool(used), separator != " ", used, sum(map(bool, cells))
 
@@ -93,35 +101,3 @@ def _find_header(lines: list[str], formula: str) -> tuple[int, str, list[str]]:
         )
     ]
     return max(candidates, key=merit)
-
-
-def _decimal_comma_columns(frame: pd.DataFrame, certain: bool) -> list[int]:
-    """The columns of numbers with commas, if some comma can only be a decimal one."""
-    columns = []
-    for column in frame:
-        cells = pd.Series(frame[column].dropna().unique(), dtype=str).str.strip()
-        numbers = cells[cells.str.fullmatch(_COMMA_NUMBER)]
-        commas = numbers[numbers.str.contains(",")]
-        if len(commas) and len(numbers) > len(cells) / 2:
-            columns.append(column)
-            certain |= not commas.str.fullmatch(_THOUSANDS).all()
-    return columns if certain else []
-
-
-def _refuse_points(
-    cells: pd.DataFrame, commas: list[int], settled: list[int], names: list[str]
-) -> None:
-    """Beside decimal commas, 24.000 could be 24 or 24000."""
-
-    def first(column: int, pattern: str) -> str | None:
-        found = cells[column][cells[column].str.fullmatch(pattern, na=False)]
-        return (
-            f"{names[column]!r}, line {found.index[0]}: {found.iloc[0]!r}" if len(found) else None
-        )
-
-    for column in cells.columns.difference(settled):
-        if point := first(column, r"[-+]?\d*\.\d+\s*"):
-            raise DataError(
-                f"The file has numbers with commas ({first(commas[0], '.*,.*')}) and with points "
-                f"({point}). Use one decimal mark, and no thousands separators."
-            )

@@ -201,7 +201,9 @@ def _like_training(column: pd.Series, levels: pd.Index | None) -> pd.Series:
         return columns.as_numbers(column)
     labels = columns.as_labels(column).cat.remove_unused_categories()
     as_text = {str(level): level for level in levels}  # The code 2 may come as '2'.
-    labels = labels.cat.rename_categories(lambda label: as_text.get(str(label), label))
+    as_text |= {f"{level}.0": level for level in levels if isinstance(level, int)}
+    as_text |= {str(level).upper(): level for level in levels if isinstance(level, bool)}
+    labels = columns.as_labels(labels.map(lambda label: as_text.get(str(label), label)))
     if len(unseen := labels.cat.categories.difference(levels, sort=False)):
         raise DataError(
             f"Column {column.name!r} has the level {listing(unseen)}, which the fit never saw. "

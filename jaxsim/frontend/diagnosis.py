@@ -37,7 +37,8 @@ def check_design(design: Design, *, is_linear: bool, may_be_wide: bool) -> None:
         )
     if "cluster" in design.per_row and np.ptp(design.per_row["cluster"]) == 0:
         raise DataError("Every row is in one cluster. Leave `cluster` out, or name a finer one.")
-    if is_linear and (constant := (design.x == design.x[0]).all(axis=0)).any():
+    constant = [_is_discrete(column, 1) for column in design.x.T]
+    if is_linear and any(constant):
         raise DataError(
             f"{listing(np.array(design.names)[constant])}: a constant column has no coefficient, "
             "as the link absorbs any shift of the index. Drop it; no intercept is needed."
@@ -157,7 +158,7 @@ def _decisive(design: Design, family: Family) -> list[str]:
     """The two-valued columns with a value at which every response is on the same bound."""
     names = []
     for name, column in zip(design.names, design.x.T, strict=True):
-        if is_two_valued(column[:500]) and is_two_valued(column):
+        if is_two_valued(column):
             is_first = column == column[0]
             parts = [design.y[rows] for rows in (is_first, ~is_first) if rows.any()]
             names += [name] * any(

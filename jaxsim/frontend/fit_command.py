@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
+from jaxsim.arrays import check_choice
 from jaxsim.frontend import extras, outputs
 from jaxsim.frontend.cache import analyse_once, later_programs
 from jaxsim.frontend.errors import FitWarning
 from jaxsim.frontend.files import read_table
 from jaxsim.frontend.groups import fit_groups
+from jaxsim.frontend.header import Reading
 from jaxsim.frontend.jobs import Request
 
 
@@ -46,7 +48,9 @@ class Files(NamedTuple):
     data: Path
     encoding: str
     sheet: str | None
+    decimal: str | None
     new: Path | None
+    new_sheet: str | None
     predictions: Path | None
     plot: Path | None
     plot_path: Path | None
@@ -56,6 +60,9 @@ class Files(NamedTuple):
         """Before any work."""
         if (self.new is None) != (self.predictions is None):
             raise ValueError("--predict NEW and --output FILE go together.")
+        check_choice("--decimal", self.decimal or ".", (".", ","))
+        if self.new_sheet is not None and self.new is None:
+            raise ValueError("--predict-sheet needs --predict.")
         inputs = [self.data, *filter(None, [self.new])]
         for path in inputs:
             if not path.exists():
@@ -64,19 +71,19 @@ class Files(NamedTuple):
         kinds += [(path, outputs.PICTURES) for path in (self.plot, self.plot_path)]
         outputs.check_outputs([(p, kind) for p, kind in kinds if p], inputs, self.overwrite)
 
-    def write(self, results: Any) -> None:
+    def write(self, results: Any, decimal: str | None) -> None:
         """Make everything first, so that an error leaves no file."""
         pictures = [(self.plot, results.plot())] if self.plot else []
         pictures += [(self.plot_path, results.plot_path())] if self.plot_path else []
         if self.new is not None and self.predictions is not None:
-            read = partial(read_table, self.new, " + ".join(results.variables), self.encoding)
-            rows = read()
-            predictions = results.predict(rows)
+            names = " + ".join(f"`{name}`" for name in results.variables)
+            reading = Reading(names, self.encoding, self.new_sheet, self.decimal, decimal)
+            reading = reading._replace(levels=results.variables)
+            rows = read_table(self.new, reading._replace(verbatim=True))
+            predictions = results.predict(read_table(self.new, reading)).reindex(rows.index)
             if missing := int(predictions.isna().sum()):
                 message = f"{missing} of {len(rows)} new rows lack a value, and have no prediction."
                 warnings.warn(message, FitWarning, stacklevel=1)
-            if self.predictions.suffix.lower() not in outputs.PARQUET:
-                rows = read(verbatim=True)  # So that an id such as 007 stays as it is.
             outputs.write_predictions(self.predictions, rows, predictions)
         for path, figure in pictures:
             outputs.write_picture(path, figure)
@@ -94,7 +101,8 @@ def run(
     if style == "latex" and has_sections:
         raise ValueError("--latex prints only the coefficients. Ask for the rest without it.")
     files.check()
-    data = read_table(files.data, request.formula, files.encoding, files.sheet)
+    names = " + ".join([request.formula, *by, *map(str, request.per_row.values())])
+    data = read_table(files.data, Reading(names, files.encoding, files.sheet, files.decimal))
     folder = platformdirs.user_cache_path("jaxsim") if cache else None
     results: Any = None if by else request.run(data, partial(analyse_once, folder))
     has_more = by or has_sections or files.new or files.plot
@@ -105,7 +113,7 @@ def run(
         warnings.simplefilter("always", FitWarning)
         results = fit_groups(request, data, by) if by else results
         sections = wanted.sections(results)
-        files.write(results)
+        files.write(results, data.attrs.get("decimal"))
     results.warnings += [str(w.message) for w in caught if w.category is FitWarning]
     if style == "json":
         values = results.to_dict() | {section.key: section.values for section in sections}

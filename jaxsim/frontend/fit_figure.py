@@ -39,6 +39,7 @@ def draw_fit(results: "Results", fit: Fit, design: Design, panels: str | Sequenc
                 place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15)}
                 axes.legend(fontsize=8, ncols=4, frameon=False, columnspacing=1, **place)
         status = f"  [{results.status.name}]" * bool(results.status)
+        status = ", weighted" * ("weights" in design.per_row) + status
         figure.suptitle(_label(results.formula, 50 * across) + status, fontsize=11)
     return figure
 

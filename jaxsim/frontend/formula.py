@@ -36,7 +36,9 @@ class Parsed(NamedTuple):
 
 def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     """Parse "response ~ terms", in which "." stands for the `columns` not named as `options`."""
-    text = _with_backticks(text, columns)
+    if text.rstrip().endswith("+"):
+        raise DataError(f"The formula {text!r} ends in '+'. Is a term missing?")
+    text = with_backticks(text, columns)
     spoken_for = {folded(name) for name in (*options, text.partition("~")[0].strip(" `"))}
     others = [name for name in columns if folded(name) not in spoken_for]
     context = {"__formulaic_variables_available__": others}
@@ -65,7 +67,7 @@ def parse(text: str, columns: Sequence[str], options: Iterable[str]) -> Parsed:
     return Parsed(formula, response, covariates, factors, reads, linear)
 
 
-def _with_backticks(text: str, columns: Sequence[str]) -> str:
+def with_backticks(text: str, columns: Sequence[str]) -> str:
     """Quote the names of columns that hold spaces or dots, wherever they stand bare."""
     names = (unicodedata.normalize("NFC", name).strip() for name in columns)
     awkward = [name for name in names if _AWKWARD.fullmatch(name)]
@@ -96,6 +98,11 @@ def _joined(text: str, formula: Any) -> tuple[Any, set[str]]:
         raise DataError(f"The formula {text!r} needs covariates on each side of '|'.")
     right = SimpleFormula([*Formula("1"), *first, *second])  # type: ignore[misc]
     return Formula(lhs=formula.lhs, rhs=right), set(map(str, second))
+
+
+def has_dot(text: str) -> bool:
+    """Whether a "." stands for all other columns."""
+    return bool(_DOT.search(_outside_calls(text)))
 
 
 def has_linear_part(text: str) -> bool:

@@ -33,14 +33,14 @@ class GroupResults(Mapping[Any, Results]):
         errors: For each group that could not be fitted, why.
         warnings: Messages on what needs care.
         dropped: Rows with no label.
-        variables: The columns that a prediction needs.
+        variables: As for `Results`, with the groups' columns.
     """
 
     def __init__(self, by: list[str], outcomes: dict[Any, Results | str], dropped: int) -> None:
         self._by, self.dropped = by, dropped
         self._fits = {k: v for k, v in outcomes.items() if isinstance(v, Results)}
         self.errors = {k: v for k, v in outcomes.items() if isinstance(v, str)}
-        self.variables = [*next(iter(self._fits.values())).variables, *by]
+        self.variables = next(iter(self._fits.values())).variables | dict.fromkeys(by, ())
         labels = pd.Index(list(outcomes)).set_names(by)
 
         def frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -73,7 +73,9 @@ class GroupResults(Mapping[Any, Results]):
         """Each row's prediction by its own group's fit; NaN if it has no label or that failed."""
         data = as_frame(data)
         values = np.full(len(data), np.nan)
-        for label, rows in _groups(data, self._by).items():
+        known = {_as_text(label): label for label in (*self, *self.errors)}  # 2 may come as '2'.
+        for given, rows in _groups(data, self._by).items():
+            label = known.get(_as_text(given), given)
             if label not in self and label not in self.errors:
                 raise DataError(f"The fit never saw the group {label!r}. It knows {listing(self)}.")
             if label in self:
@@ -168,6 +170,10 @@ def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
         cause = next((f"In {k!r}: {v}" for k, v in outcomes.items()), "No row has a label.")
         raise DataError(f"None of the {len(groups)} groups can be fitted. {cause}")
     return GroupResults(by, outcomes, len(data) - sum(map(len, groups.values())))
+
+
+def _as_text(label: Any) -> tuple[str, ...]:
+    return tuple(map(str, label if isinstance(label, tuple) else [label]))
 
 
 def _other_baselines(group: Design, whole: Design) -> list[str]:

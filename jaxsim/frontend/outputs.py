@@ -49,10 +49,11 @@ def write_predictions(path: Path, rows: pd.DataFrame, predictions: pd.Series) ->
         name += "_"
     table, ending = rows.assign(**{name: predictions}), path.suffix.lower()
     if ending in PARQUET:
+        table.columns = [str(label) or f"column {k}" for k, label in enumerate(table.columns, 1)]
         mixed = [label for label, kind in table.dtypes.items() if kind == "object"]
         return _write(path, table.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
     for k, kind in enumerate(table.dtypes):
-        if kind.kind == "O":
+        if kind.kind in "OU":
             table.isetitem(k, table.iloc[:, k].astype(object).map(_as_text))
     separator = "," if ending == ".csv" else "\t"
     return _write(path, table.rename(columns=_as_text).to_csv(sep=separator, index=False).encode())

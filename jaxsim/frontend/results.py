@@ -42,7 +42,8 @@ class Results:
         z_values, p_values: Series by covariate, always from the standard chart.
         covariance: That of `coef`, as a frame; `covariance_kind` says which.
         params: With an `index_fn`, its fitted parameters as a pytree.
-        response, variables: The response's name, and the columns that a prediction needs.
+        response, variables: The response's name, and for each column that a prediction needs, its
+            levels, or None if it holds numbers.
         n, dropped, trimmed: Rows fitted, dropped for a missing value, and trimmed.
         clusters: How many, or None.
         bandwidth: In the units of the index.
@@ -74,7 +75,7 @@ class Results:
         self._is_method_chosen = is_method_chosen
         names = pd.Index(coefficient_names(design, fit))
         self.formula, self.covariance_kind = formula, covariance_kind
-        self.response, self.variables = design.response, list(design.levels)
+        self.response, self.variables = design.response, dict(design.levels)
         self.coef = pd.Series(np.array(coef), names, name="coef")
         variances = np.maximum(np.diag(covariance), 0)
         self.std_errors = pd.Series(np.sqrt(variances), names, name="std_error")
@@ -92,7 +93,7 @@ class Results:
         self.directions = self.linear_coef = self.groups = self.lambdas = None
         self.path = getattr(fit, "path", None)
         if isinstance(fit, PartialFit):
-            own = np.array(design.names)[fit.entries[fit.coef.size :] - len(design.names)]
+            own = np.array(design.names)[fit.linear_columns]
             self.linear_coef = pd.Series(np.array(fit.linear_coef), own, name="linear_coef")
             self.groups = pd.Series(np.array(GROUPS)[fit.groups], design.names, name="group")
         if self.path is not None:

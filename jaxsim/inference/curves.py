@@ -44,4 +44,4 @@ def _offset(fit: Fit, x: Array) -> Array | None:
     if not isinstance(fit, PartialFit):
         return None
     centred = fill_absent(x, fit.weights) - fit.solution.scaling.centre
-    return centred[:, fit.entries[fit.coef.size :] - x.shape[1]] @ fit.linear_coef
+    return centred[:, fit.linear_columns] @ fit.linear_coef

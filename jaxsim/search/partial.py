@@ -74,6 +74,10 @@ class PartialIndex(LinearIndex):
         """The coefficients of the standardised covariates, as the search holds them."""
         return jnp.einsum("kij,kj->ki", self.readers, direction.reshape(2, -1))
 
+    def by_column(self, slopes: Float[Array, " p"]) -> Float[Array, " p"]:
+        """Whitened slopes as those of the standardised covariates, whatever the support."""
+        return jnp.linalg.solve(self.columns, slopes)
+
     def whitened(self, standardised: Float[Array, "2 p"]) -> Array:
         """The direction with about these."""
         a, b = standardised @ self.columns.T
