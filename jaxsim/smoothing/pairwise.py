@@ -24,7 +24,8 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
     tile, and so are linear in memory too.
     """
     count, tiles = len(jax.tree.leaves(centres)[0]), split_rows(rows, _WIDTH)
-    tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
+    for _ in range(3):  # Each derivative uses one up, and a standard error can take three.
+        tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
 
     def strip(centres: Any) -> T:
         def add(total: T, rows: Any) -> tuple[T, None]:
