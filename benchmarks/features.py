@@ -11,7 +11,7 @@ import re
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
 SMALL, LARGE, PAIRED = 500, 30_000, 1500
 QUADRATIC = ("uade", "dwade", "horowitz_hardle", "cylinder_estimate", "fan_li", "cylinder")
+LEARNERS = ("sls", "klein_spady", "plsim", "mave")
 TESTS = ("stute_zhu", "fan_li", "cylinder", "link", "dimension")
 Calls = dict[str, Callable[[], Any]]
 
@@ -61,18 +62,27 @@ def estimator_calls(name: str, data: Data) -> Calls:
 
     core = partial(METHODS[name].fit_fn, x, y, **options, **linear)
     learner = SingleIndexClassifier if name == "klein_spady" else SingleIndexRegressor
-    return {
+    calls: Calls = {
         "core": core,
         "core, with errors": with_errors,
         "front door": partial(jaxsim.fit, formula, frame, method=name, **options),
-        "scikit-learn": lambda: learner(name, options=options | linear).fit(x, y).coef_,
     }
+    if name in LEARNERS:
+        calls["scikit-learn"] = lambda: learner(name, options=options | linear).fit(x, y).coef_
+    return calls
+
+
+@cache
+def fitted(method: str, n: int) -> tuple[Any, Any]:
+    """In the core and at the front door."""
+    x, y, frame = data_for(method, n)
+    return METHODS[method].fit_fn(x, y), jaxsim.fit("y ~ .", frame, method=method)
 
 
 def later_calls(name: str, data: Data) -> Calls:
     """What follows an `sls` fit, or an `sml` one."""
     (x, y, frame), method = data, "sml" if name.startswith("conditional") else "sls"
-    fit, results = METHODS[method].fit_fn(x, y), jaxsim.fit("y ~ .", frame, method=method)
+    fit, results = fitted(method, len(y))
     if name in TESTS:
         options = {"permute": True} if name == "dimension" else {}
         core = partial(getattr(jaxsim, f"{name}_test"), x, y, fit=fit, **options)
@@ -143,7 +153,7 @@ def warm(call: Callable[[], Any]) -> tuple[float, float]:
     Path("/proc/self/clear_refs").write_text("5")
     before, first = megabytes("VmRSS"), once(call, ())
     added = megabytes("VmHWM") - before
-    return min([first] + [once(call, ()) for _ in range(int(min(1 / first, 8)))]), added
+    return min([first] + [once(call, ()) for _ in range(int(min(0.7 / first, 8)))]), added
 
 
 def python_rows(name: str) -> Iterator[tuple[Any, ...]]:

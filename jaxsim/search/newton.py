@@ -19,6 +19,8 @@ from jaxsim.search.profile import profile
 LOOSE = 0.003
 _LONGEST_STEP = 0.6  # About 30 degrees.
 _NOISE = 1e7
+_SWIFT = 0.01  # A step a tenth as long as the one before.
+MANY_ROWS = 5000
 _FREE_PENALTY = 40  # Steps after which the penalty is held, in case the two chase each other.
 
 
@@ -82,7 +84,7 @@ def step_tolerance(spec: Spec, count: Array) -> Array | float:
     """
     if spec.tolerance is not None:
         return spec.tolerance
-    return jnp.where(count <= 5000, 1e-5, LOOSE) if count.dtype == jnp.float64 else LOOSE
+    return jnp.where(count <= MANY_ROWS, 1e-5, LOOSE) if count.dtype == jnp.float64 else LOOSE
 
 
 def shorten(turn: Array) -> Array:
@@ -101,13 +103,15 @@ def descend(
     penalty_steps: int = 0,
     link: Array | None = None,
     decay: Array | float = 0.0,
+    looks_ahead: Array | bool = False,
 ) -> Descent:
     """Minimise the penalised loss from `direction`, and `link` if known, until a step is short.
 
     `tolerance` bounds the last step's length, in standard errors. Steps are Gauss-Newton's
     until the loss levels off and Newton's from then on: with a weak signal or a wrong
     model, Gauss-Newton alone converges slowly. The loss includes `decay` times the residual
-    variance times the direction's squared length.
+    variance times the direction's squared length. If it `looks_ahead`, it also stops once the
+    step after the last, judged by how fast steps have shrunk, would be within the tolerance.
     """
     eps = jnp.finfo(sample.z.dtype).eps
     null, least, rounding = model.no_link(sample)
@@ -168,6 +172,9 @@ def descend(
 
         length = sum(part @ part for part in jax.tree.leaves(best.step))
         short = (best.gain <= tolerance**2 * best.residuals.variance) | (length < eps / 100)
+        is_next_short = new.gain**2 <= tolerance**2 * residuals.variance * old.gain
+        is_swift = (new.gain < _SWIFT * old.gain) & (old.gain < jnp.inf)
+        short |= looks_ahead & better & is_swift & is_next_short
         # Rounding in the link's solve leaves a gain that further steps cannot shrink.
         short |= (
             better

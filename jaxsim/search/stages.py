@@ -9,7 +9,7 @@ from jaxsim.loops import select
 from jaxsim.records import Spec
 from jaxsim.search.index import GeneralIndex
 from jaxsim.search.model import Model
-from jaxsim.search.newton import LOOSE, Descent, descend, step_tolerance
+from jaxsim.search.newton import LOOSE, MANY_ROWS, Descent, descend, step_tolerance
 from jaxsim.smoothing.spline import equivalent_penalty
 
 _WARM_ROWS = 2**15
@@ -59,4 +59,5 @@ def descend_in_stages(
         few = sample.thinned(_WARM_ROWS, sample.weights)
         warm = descend_fn(few, model, start, penalty, tolerance=0.1).best
         (start, link), penalty = warm.position, warm.penalty
-    return descend_fn(sample, model, start, penalty, link=link), 0 * count
+    looks_ahead = spec.tolerance is None and count > MANY_ROWS
+    return descend_fn(sample, model, start, penalty, link=link, looks_ahead=looks_ahead), 0 * count
