@@ -67,6 +67,8 @@ def estimator_calls(name: str, data: Data) -> Calls:
         "core, with errors": with_errors,
         "front door": partial(jaxsim.fit, formula, frame, method=name, **options),
     }
+    if name not in LEARNERS and len(y) not in (LARGE, PAIRED):
+        del calls["front door"]  # Its compilations would take half of the whole run.
     if name in LEARNERS:
         calls["scikit-learn"] = lambda: learner(name, options=options | linear).fit(x, y).coef_
     return calls
@@ -162,12 +164,13 @@ def python_rows(name: str) -> Iterator[tuple[Any, ...]]:
     for n in (SMALL, large, 10 * large):
         runs.append({})
         for interface, call in FEATURES[name](name, data_for(name, n)).items():
-            if n == SMALL:
+            follows = interface == "core, with errors"
+            if interface not in firsts and not follows:
                 jax.clear_caches()
-            firsts.setdefault(interface, once(call, ()))
+            firsts.setdefault(interface, once(call, ()) + follows * firsts.get("core", 0))
             runs[-1][interface] = warm(call)
     for interface, first in firsts.items():
-        times, memory = zip(*(found[interface] for found in runs), strict=True)
+        times, memory = zip(*(found.get(interface, (None, None)) for found in runs), strict=True)
         yield name, interface, large, first, times, memory[1:]
 
 
@@ -198,7 +201,8 @@ def main() -> None:
     warnings.simplefilter("ignore", jaxsim.FitWarning)
 
     def show(name: str, interface: str, n: int, first: float, times: Any, memory: Any) -> None:
-        cells = [f"{1e3 * t:,.{int(t < 0.01)}f}" for t in times] + [f"{m:,.0f}" for m in memory]
+        cells = ["" if t is None else f"{1e3 * t:,.{int(t < 0.01)}f}" for t in times]
+        cells += ["" if m is None else f"{m:,.0f}" for m in memory]
         print(
             f"| `{name}` | {interface} | {n:,} | {first:.1f} |", " | ".join(cells), "|", flush=True
         )

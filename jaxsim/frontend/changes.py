@@ -14,10 +14,11 @@ _CHECKED_ROWS = 2000
 
 
 class Change(NamedTuple):
-    """The covariates at two values of a variable, and how far apart those are in each row."""
+    """A variable's own columns at two values of it, and how far apart those are in each row."""
 
     name: str
     description: str
+    columns: list[int]
     high: np.ndarray
     low: np.ndarray
     step: np.ndarray  # NaN if the variable has no derivative.
@@ -27,13 +28,13 @@ def changes(design: Design) -> Iterator[Change]:
     """One for each number, and one for each level of a factor but its first."""
     ones = np.ones(len(design.y))
     for name, levels in design.levels.items():
-        column = design.frame[name]
+        column, own = design.frame[name], design.columns_of[name]
         if levels is not None:
             codes = (np.full(len(column), code) for code in range(len(levels)))
             designs = (_with(design, name, pd.Categorical.from_codes(c, levels)) for c in codes)
             baseline = next(designs)
             for level, x in zip(levels[1:], designs, strict=True):
-                yield Change(f"{name}[{level}]", f"from {levels[0]}", x, baseline, ones)
+                yield Change(f"{name}[{level}]", f"from {levels[0]}", own, x, baseline, ones)
             continue
         values = column.to_numpy()
         least, most = values.min(), values.max()
@@ -44,7 +45,8 @@ def changes(design: Design) -> Iterator[Change]:
         else:
             (high, low), description = _nearby(values, 1), "slope"
             step = (high - low) * (1 if _is_smooth(design, name) else np.nan)
-        yield Change(name, description, _with(design, name, high), _with(design, name, low), step)
+        high, low = _with(design, name, high), _with(design, name, low)
+        yield Change(name, description, own, high, low, step)
 
 
 def _nearby(values: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
@@ -56,12 +58,11 @@ def _nearby(values: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _with(design: Design, name: str, values: Any, rows: Any = slice(None)) -> np.ndarray:
-    """The covariates of these rows, had the variable these values."""
-    if not _is_plain(design, name):
-        return design.covariates(design.frame.assign(**{name: values}).iloc[rows])
-    x = design.x.copy()
-    x[:, design.columns_of[name][0]] = values
-    return x
+    """The variable's own columns in these rows, had it these values."""
+    if _is_plain(design, name):
+        return values[:, None]
+    x = design.covariates(design.frame.assign(**{name: values}).iloc[rows])
+    return x[:, design.columns_of[name]]
 
 
 def _is_plain(design: Design, name: str) -> bool:

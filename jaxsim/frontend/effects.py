@@ -1,8 +1,10 @@
 """The table of marginal effects, by variable."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Array
 
 from jaxsim.frontend.analysis import pad
 from jaxsim.frontend.changes import changes
@@ -15,9 +17,11 @@ from jaxsim.records import Errors, Fit
 
 def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> pd.DataFrame:
     """One row for each of `changes`; intervals reach `critical` standard errors each way."""
-    link, found, described = fit_link(fit, pad(design.x), pad(design.y), errors), [], {}
-    for name, description, *arrays in changes(design):
-        found.append(jax.device_get(effect(link, *map(pad, arrays))))
+    x, found, described = jax.device_put(pad(design.x)), [], {}
+    link = fit_link(fit, x, pad(design.y), errors)
+    for name, description, columns, high, low, step in changes(design):
+        ends = (_replaced(x, np.array(columns), pad(values)) for values in (high, low))
+        found.append(jax.device_get(effect(link, *ends, pad(step))))
         described[name] = description
     record = jax.device_get(gather(jax.tree.map(lambda *parts: np.stack(parts), *found), errors))
     table = pd.DataFrame({"effect": record.value, "std_error": record.std_errors}, list(described))
@@ -30,3 +34,9 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
         extrapolated=record.extrapolated,
         change=list(described.values()),
     )
+
+
+@jax.jit
+def _replaced(x: Array, columns: Array, values: Array) -> Array:
+    is_own = jnp.arange(x.shape[1])[:, None] == columns
+    return jnp.where(is_own.any(1), values if len(columns) == 1 else values[:, is_own.argmax(1)], x)

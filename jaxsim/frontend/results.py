@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
@@ -297,6 +297,11 @@ class Results:
         with jax.enable_x64(True):
             return float(critical_value(level, self._freedom))
 
+    @cached_property
+    def _index_range(self) -> tuple[float, float]:
+        seen, slack = np.asarray(self._fit.centred_index(self._design.x)), 1e-6 * self.bandwidth
+        return seen.min() - slack, seen.max() + slack
+
     def _at_rows(self, function: Callable[..., Any], data: Any, columns: Any) -> pd.DataFrame:
         design = self._design
         if data is None:
@@ -308,9 +313,8 @@ class Results:
             fitted = np.asarray(self._call(function, at=pad(at)))[: len(at)]
             values[complete] = fitted.reshape(len(at), -1)
             with jax.enable_x64(True):
-                seen, index = (np.asarray(self._fit.centred_index(x)) for x in (design.x, at))
-            slack = 1e-6 * self.bandwidth
-            if outside := int(np.sum((index < seen.min() - slack) | (index > seen.max() + slack))):
+                index, (low, high) = np.asarray(self._fit.centred_index(at)), self._index_range
+            if outside := int(np.sum((index < low) | (index > high))):
                 _warn(
                     f"Extrapolation: the index of {outside} of {len(at)} rows is outside the "
                     "range that was fitted, where the link is unknown.",
