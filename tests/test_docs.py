@@ -17,6 +17,7 @@ from jaxsim import Status
 from jaxsim.frontend import fit_command
 from jaxsim.frontend.analysis import analyse
 from jaxsim.frontend.cli import app
+from jaxsim.records import Fit
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,7 +40,7 @@ def pages(language, word=""):
 
 
 @pytest.mark.parametrize("page", pages("python"))
-def test_python_blocks_run(page, monkeypatch):
+def test_python_blocks_run(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     names = {"__name__": __name__}
     with jax.enable_x64(False):
@@ -53,7 +54,8 @@ def test_python_blocks_run(page, monkeypatch):
     elif page == "scikit-learn.md":
         assert -0.45 < names["search"].best_score_ < 0
     else:
-        fits = [value for value in names.values() if hasattr(value, "status")]
+        assert "p = 0\n" not in capsys.readouterr().out  # The least is 1/(1 + draws).
+        fits = [v for v in names.values() if isinstance(v, Fit | jaxsim.Results)]
         assert fits
         assert all(np.all(fit.status == Status.OK) for fit in fits)
 

@@ -31,8 +31,8 @@ def decimal_mark(columns: dict[str, pd.Series], hint: str | None, separator: str
             f"The file has numbers with a decimal comma ({proofs[',']}) and with a decimal point "
             f"({proofs['.']}). Use one decimal mark."
         )
-    if mark := next(iter(proofs), hint):
-        return mark
+    if settled := next(iter(proofs), hint):
+        return settled
     # Semicolons are what spreadsheets write where the decimal mark is a comma.
     if doubt := doubts.get(",") or (separator == ";" and doubts.get(".")):
         raise DataError(f"In {doubt} could have decimals or thousands. {_REMEDY}")

@@ -100,7 +100,8 @@ def verdict(values: Float[Array, " 1+draws"], status: Array, df: Any = None) -> 
 
 def drawn_p_value(values: Float[Array, " 1+draws"]) -> Float[Array, ""]:
     """The share of values that are as large as the first."""
-    return jnp.mean(values >= values[0], dtype=values.dtype)
+    # XLA may compute the first twice, with other rounding, so it is never compared with itself.
+    return (1 + jnp.sum(values[1:] >= values[0], dtype=values.dtype)) / values.size
 
 
 def conclude(statistic: Array, p_value: Array, status: Array, df: Any) -> ModelTest:
