@@ -86,8 +86,7 @@ def later_calls(name: str, data: Data) -> Calls:
     (x, y, frame), method = data, "sml" if name.startswith("conditional") else "sls"
     fit, results = fitted(method, len(y))
     if name in TESTS:
-        options = {"permute": True} if name == "dimension" else {}
-        core = partial(getattr(jaxsim, f"{name}_test"), x, y, fit=fit, **options)
+        core = partial(getattr(jaxsim, f"{name}_test"), x, y, fit=fit)
         return {"core": core, "front door": partial(results.test, name)}
     if name == "plot":
         return {"front door": lambda: results.plot().savefig(io.BytesIO())}

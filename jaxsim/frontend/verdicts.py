@@ -15,6 +15,7 @@ from jaxsim.status import Status
 from jaxsim.text import printable, suggestion
 
 _LEVEL = 0.05
+_PERMUTED_ROWS = 20_000  # With more, SIR's permutations have reached their limit, which is χ².
 _NAMES = {name.removesuffix("_test"): test for name, test in TESTS.items()}
 _TOO_FEW_SLICES = (
     "SIR needs two more slices, and so values of the response, than the dimension that it tests. "
@@ -55,7 +56,8 @@ def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Ve
     if name == "link":
         options = {"link": natural_link(fit.family)} | options
     if name == "dimension":  # Real covariates are seldom normal.
-        options = {"permute": True} | options
+        needs_draws = "draws" in options or options.get("kind", fit.spec.method) == "phd"
+        options = {"permute": needs_draws or len(design.y) <= _PERMUTED_ROWS} | options
     arrays = {"key": as_key(options.get("key"))}
     if "term" in options and not callable(options["term"]):
         arrays["term"] = pad(design.further_terms(options["term"]))
