@@ -80,10 +80,10 @@ def test_reverse_mode_through_a_batch_of_fits_and_their_predictions():
     gradient = loss(point)[1]
     high, low = (
         loss(tuple(a + step * t for a, t in zip(point, tangents, strict=True)))[0]
-        for step in (1e-5, -1e-5)
+        for step in (1e-4, -1e-4)  # A smaller one would magnify where the search stops.
     )
     along = sum(np.vdot(g, t) for g, t in zip(gradient, tangents, strict=True))
-    assert along == pytest.approx(float(high - low) / 2e-5, rel=1e-3)
+    assert along == pytest.approx(float(high - low) / 2e-4, rel=1e-3)
     assert not any(np.any(g[5]) for g in gradient)
 
 
