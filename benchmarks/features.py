@@ -26,8 +26,9 @@ import jaxsim
 from jaxsim.estimators.registry import METHODS
 from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
-SMALL, LARGE, PAIRED = 500, 30_000, 1500
+SMALL, LARGE, FEWER = 500, 30_000, 1500
 QUADRATIC = ("uade", "dwade", "horowitz_hardle", "cylinder_estimate", "fan_li", "cylinder")
+SLOW = (*QUADRATIC, "max_rank_correlation")
 LEARNERS = ("sls", "klein_spady", "plsim", "mave")
 TESTS = ("stute_zhu", "fan_li", "cylinder", "link", "dimension")
 Calls = dict[str, Callable[[], Any]]
@@ -67,7 +68,7 @@ def estimator_calls(name: str, data: Data) -> Calls:
         "core, with errors": with_errors,
         "front door": partial(jaxsim.fit, formula, frame, method=name, **options),
     }
-    if name not in LEARNERS and len(y) not in (LARGE, PAIRED):
+    if name not in LEARNERS and len(y) not in (LARGE, FEWER):
         del calls["front door"]  # Its compilations would take half of the whole run.
     if name in LEARNERS:
         calls["scikit-learn"] = lambda: learner(name, options=options | linear).fit(x, y).coef_
@@ -159,7 +160,7 @@ def warm(call: Callable[[], Any]) -> tuple[float, float]:
 
 def python_rows(name: str) -> Iterator[tuple[Any, ...]]:
     """One for each interface: the size, first seconds, three warm ones, and two of memory."""
-    large, firsts, runs = PAIRED if name in QUADRATIC else LARGE, {}, []
+    large, firsts, runs = FEWER if name in SLOW else LARGE, {}, []
     for n in (SMALL, large, 10 * large):
         runs.append({})
         for interface, call in FEATURES[name](name, data_for(name, n)).items():

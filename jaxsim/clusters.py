@@ -52,6 +52,8 @@ def cluster_sums(rows: Array, cluster: Int[Array, " n"]) -> Array:
 def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, "k k"]:
     """The covariance of the rows' sum; NaN with under two clusters."""
     if cluster is None:
+        # Or XLA fuses in whatever made the rows, and on a large sample computes that many times.
+        rows = jax.lax.optimization_barrier(rows)
         return rows.T @ rows
     sums, last = cluster_sums(rows, cluster), cluster.max()
     return sums.T @ sums * jnp.where(last > 0, (last + 1) / last, jnp.nan)

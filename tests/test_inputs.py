@@ -281,3 +281,11 @@ def test_no_method_plans_a_square_array(method):
 
     sizes = re.findall(r"\[([\d,]+)\]", str(jax.make_jaxpr(everything)(*shapes)))
     assert 30_000 < max(np.prod([int(k) for k in size.split(",")]) for size in set(sizes)) < 5e7
+
+
+@pytest.mark.exhaustive
+def test_kendalls_errors_do_not_store_a_sweep_for_each_digit():
+    x, y = (jax.ShapeDtypeStruct(shape, float) for shape in ((300_000, 5), (300_000,)))
+    found = jax.eval_shape(jaxsim.max_rank_correlation, x, y)
+    plan = jax.jit(jaxsim.covariance).lower(found, x, y).compile().memory_analysis()
+    assert plan.temp_size_in_bytes < 5000 * 300_000

@@ -1,5 +1,6 @@
 """The one compiled call behind `jaxsim.fit`, on rows padded to one of a few sizes."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from jaxsim.inference.bias import Bias, find_bias
 from jaxsim.inference.covariance import Uncertainty, choose_errors, standard_influence, uncertainty
 from jaxsim.linear.regression import linear_criterion
 from jaxsim.records import DirectFit, Fit
+
+_ALIGNMENT = 64  # Bytes.
 
 
 class Settings(NamedTuple):
@@ -56,7 +59,10 @@ def pad(rows: np.ndarray) -> np.ndarray:
     """Append zero rows up to a standard size, so that similar sizes share a compilation."""
     n = len(rows)
     step = max(384, 2 ** (n.bit_length() - 4))
-    padded = np.zeros((n + -n % step, *rows.shape[1:]), rows.dtype)
+    shape = (n + -n % step, *rows.shape[1:])
+    # JAX copies an array again unless it is aligned.
+    room = np.zeros(math.prod(shape) * rows.itemsize + _ALIGNMENT, np.uint8)
+    padded = np.ndarray(shape, rows.dtype, room, -room.ctypes.data % _ALIGNMENT)
     padded[:n] = rows
     return padded
 

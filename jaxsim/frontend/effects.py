@@ -10,8 +10,8 @@ from jaxsim.frontend.analysis import pad
 from jaxsim.frontend.changes import changes
 from jaxsim.frontend.design import Design
 from jaxsim.inference.distributions import two_sided
-from jaxsim.inference.effects import effect, gather
-from jaxsim.inference.link import fit_link
+from jaxsim.inference.effects import Effect, effect, gather
+from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.records import Errors, Fit
 
 
@@ -20,8 +20,7 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
     x, found, described = jax.device_put(pad(design.x)), [], {}
     link = fit_link(fit, x, pad(design.y), errors)
     for name, description, columns, high, low, step in changes(design):
-        ends = (_replaced(x, np.array(columns), pad(values)) for values in (high, low))
-        found.append(jax.device_get(effect(link, *ends, pad(step))))
+        found.append(_effect(link, x, np.array(columns), pad(high), pad(low), pad(step)))
         described[name] = description
     record = jax.device_get(gather(jax.tree.map(lambda *parts: np.stack(parts), *found), errors))
     table = pd.DataFrame({"effect": record.value, "std_error": record.std_errors}, list(described))
@@ -37,6 +36,10 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
 
 
 @jax.jit
-def _replaced(x: Array, columns: Array, values: Array) -> Array:
+def _effect(
+    link: FittedLink, x: Array, columns: Array, high: Array, low: Array, step: Array
+) -> Effect:
+    """That of moving these columns of x from `low` to `high`."""
     is_own = jnp.arange(x.shape[1])[:, None] == columns
-    return jnp.where(is_own.any(1), values if len(columns) == 1 else values[:, is_own.argmax(1)], x)
+    ends = (end if len(columns) == 1 else end[:, is_own.argmax(1)] for end in (high, low))
+    return effect(link, *(jnp.where(is_own.any(1), end, x) for end in ends), step)

@@ -29,7 +29,7 @@ from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
-from jaxsim.records import GROUPS, DirectFit, PartialFit, Test
+from jaxsim.records import GROUPS, DirectFit, Fit, PartialFit, Test
 from jaxsim.status import Status
 from jaxsim.text import listing
 
@@ -299,7 +299,8 @@ class Results:
 
     @cached_property
     def _index_range(self) -> tuple[float, float]:
-        seen, slack = np.asarray(self._fit.centred_index(self._design.x)), 1e-6 * self.bandwidth
+        seen = np.asarray(_centred_index(self._fit, pad(self._design.x)))[: self.n]
+        slack = 1e-6 * self.bandwidth
         return seen.min() - slack, seen.max() + slack
 
     def _at_rows(self, function: Callable[..., Any], data: Any, columns: Any) -> pd.DataFrame:
@@ -310,10 +311,11 @@ class Results:
             at, complete, labels = design.encode(data)
         values = np.full((len(labels), len(columns)), np.nan)
         if len(at):
-            fitted = np.asarray(self._call(function, at=pad(at)))[: len(at)]
-            values[complete] = fitted.reshape(len(at), -1)
             with jax.enable_x64(True):
-                index, (low, high) = np.asarray(self._fit.centred_index(at)), self._index_range
+                padded, (low, high) = pad(at), self._index_range
+                found = self._call(function, at=padded), _centred_index(self._fit, padded)
+            fitted, index = (np.asarray(array)[: len(at)] for array in found)
+            values[complete] = fitted.reshape(len(at), -1)
             if outside := int(np.sum((index < low) | (index > high))):
                 _warn(
                     f"Extrapolation: the index of {outside} of {len(at)} rows is outside the "
@@ -321,6 +323,11 @@ class Results:
                     4,
                 )
         return pd.DataFrame(values, labels, columns)
+
+
+@jax.jit
+def _centred_index(fit: Fit, x: Any) -> Any:
+    return fit.centred_index(x)
 
 
 def without_nan(value: Any) -> Any:

@@ -124,6 +124,7 @@ class Ranked(Recipe):
             digits = ((dense[groups.order] >> place) & 1).astype(w.dtype)
             return unsort(groups, pull(groups, w[groups.order], digits))
 
+        @jax.checkpoint  # A standard error uses one up, and would then store every digit's sweep.
         @jax.checkpoint
         def add(total: Array, place: Array) -> tuple[Array, None]:
             return total + lax.cond(dense.max() >> place > 0, digit, lambda _: 0 * w, place), None
