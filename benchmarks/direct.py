@@ -1,4 +1,4 @@
-"""The direct estimators: beside R's MAVE, statsmodels and NumPy, and each by itself."""
+"""The direct estimators, beside R's MAVE, statsmodels and NumPy."""
 
 import argparse
 import subprocess
@@ -8,12 +8,11 @@ from functools import partial
 import jax
 import numpy as np
 from designs import angle, draw
-from methods import once, seconds
+from methods import seconds
 from peers import run_peer
 from scipy.special import eval_genlaguerre
 
 import jaxsim
-from jaxsim.estimators.direct.names import DIRECT
 
 # Link, covariates and p.
 MAVE_DESIGNS = [
@@ -104,27 +103,8 @@ def accuracy(count: int = 100) -> None:
         )
 
 
-def each() -> None:
-    """Milliseconds for a warm fit and, in brackets, its covariance; seconds for the first fit."""
-    sizes = (500, 20_000)
-    print("| Estimator |", *(f"n = {n:,} |" for n in sizes), "First call, s |\n" + "|---" * 4 + "|")
-    for name, (function, _) in DIRECT.items():
-        cells, firsts = [], []
-        for n in sizes:
-            x, y = draw(0, n, 5, "exponential")[:2]
-            jax.clear_caches()
-            firsts.append(once(function, (x, y)))
-            fit, repeats = function(x, y), 5 if n < 5000 else 1
-            times = (
-                seconds(function, (x, y), repeats),
-                seconds(jaxsim.covariance, (fit, x, y), repeats),
-            )
-            cells.append("{:,.0f} ({:,.0f}) |".format(*(1e3 * t for t in times)))
-        print(f"| `{name}` |", *cells, f"{firsts[0]:.1f} |", flush=True)
-
-
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (speed, memory, accuracy, each)}
+    tables = {table.__name__: table for table in (speed, memory, accuracy)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     jax.config.update("jax_enable_x64", True)

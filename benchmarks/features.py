@@ -102,6 +102,7 @@ def later_calls(name: str, data: Data) -> Calls:
     if callable(getattr(results, name, None)):
         calls["front door"] = partial(getattr(results, name), *named, **options)
     if name == "predict":
+        calls["core"] = partial(jaxsim.predict, fit, x, y, at=x)
         calls["front door"] = partial(results.predict, frame)
         calls["scikit-learn"] = partial(SingleIndexRegressor().fit(x, y).predict, x)
     return calls

@@ -17,12 +17,17 @@ from jaxsim.records import Errors, Fit
 
 def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> pd.DataFrame:
     """One row for each of `changes`; intervals reach `critical` standard errors each way."""
-    x, found, described = jax.device_put(pad(design.x)), [], {}
+    x, found, described, plain = jax.device_put(pad(design.x)), {}, {}, {}
     link = fit_link(fit, x, pad(design.y), errors)
-    for name, description, columns, high, low, step in changes(design):
-        found.append(_effect(link, x, np.array(columns), pad(high), pad(low), pad(step)))
-        described[name] = description
-    record = jax.device_get(gather(jax.tree.map(lambda *parts: np.stack(parts), *found), errors))
+    for name, description, columns, *ends in changes(design):
+        described[name], move = description, (np.array(columns), *map(pad, ends))
+        if len(columns) == 1:  # One call for all of these reuses its working memory.
+            plain[name] = move
+        else:
+            found[name] = _effects(link, x, [move])[0]
+    found |= dict(zip(plain, _effects(link, x, [*plain.values()]), strict=True)) if plain else {}
+    stack = jax.tree.map(lambda *parts: np.stack(parts), *map(found.get, described))
+    record = jax.device_get(gather(stack, errors))
     table = pd.DataFrame({"effect": record.value, "std_error": record.std_errors}, list(described))
     z_values = table.effect / table.std_error
     return table.assign(
@@ -36,10 +41,14 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
 
 
 @jax.jit
-def _effect(
-    link: FittedLink, x: Array, columns: Array, high: Array, low: Array, step: Array
-) -> Effect:
-    """That of moving these columns of x from `low` to `high`."""
-    is_own = jnp.arange(x.shape[1])[:, None] == columns
-    ends = (end if len(columns) == 1 else end[:, is_own.argmax(1)] for end in (high, low))
-    return effect(link, *(jnp.where(is_own.any(1), end, x) for end in ends), step)
+def _effects(link: FittedLink, x: Array, moves: list[tuple[Array, ...]]) -> list[Effect]:
+    """Those of moving some columns of x, from their low values to their high ones."""
+
+    def one(move: tuple[Array, ...]) -> Effect:
+        columns, *ends, step = move
+        is_own = jnp.arange(x.shape[1])[:, None] == columns
+        spread = (end if len(columns) == 1 else end[:, is_own.argmax(1)] for end in ends)
+        return effect(link, *(jnp.where(is_own.any(1), end, x) for end in spread), step)
+
+    found = jax.lax.map(one, tuple(map(jnp.stack, zip(*moves, strict=True))))
+    return [Effect(*parts) for parts in zip(*found, strict=True)]
