@@ -131,6 +131,7 @@ def test_the_core_loads_no_pandas_and_leaves_jax_alone():
     assert done.stdout.split() == ["False"] * 3
 
 
+@pytest.mark.exhaustive
 def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypatch):
     counts = np.random.default_rng(1).poisson(np.exp(frame.y / 4))
     data = frame.assign(y=counts, firm=np.arange(400) % 50)

@@ -117,6 +117,7 @@ def test_the_gradient_finds_the_influential_row():
     assert names["influence"][7] == pytest.approx(float(names["change"]), rel=0.3)
 
 
+@pytest.mark.exhaustive
 def test_the_structure_example_finds_a_bend_in_ideology():
     with pytest.warns(jaxsim.FitWarning, match="No covariate is continuous"):
         names = run_example("party_structure.py")

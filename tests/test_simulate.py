@@ -67,6 +67,7 @@ def test_data_depend_only_on_the_seed_and_the_number():
     assert few[5] == pytest.approx(np.degrees(np.arctan(abs(coef[1] / coef[0]))))
 
 
+@pytest.mark.exhaustive
 def test_effects_and_bands_are_scored_against_the_truth():
     design = Design(link="bump", coef=[1, -1, 0.3], covariates="mixed", clusters=100, noise=0.3)
     study = jaxsim.simulate(design, 400, replications=60, measures=["effects", "bands"])

@@ -86,6 +86,7 @@ def test_charts_change_only_the_scale(xy):
         )
 
 
+@pytest.mark.exhaustive
 def test_unrefined_fit_is_a_minimum_of_the_criterion_for_any_optimiser(xy):
     x, y = xy
     fit, adam = fit_of(x, y, refine=False), fit_of(x, y, refine=False, optimizer=ADAM)

@@ -144,6 +144,7 @@ def test_dimensions(xy):
     assert run(y > 0).status == Status.UNTESTABLE
 
 
+@pytest.mark.exhaustive
 def test_dimensions_under_weights_that_follow_another_direction():
     rng, p_values = np.random.default_rng(3), []
     for _ in range(150):
