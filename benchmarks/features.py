@@ -27,8 +27,8 @@ from jaxsim.estimators.registry import METHODS
 from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
 SMALL, LARGE, FEWER = 500, 30_000, 1500
-QUADRATIC = ("uade", "dwade", "horowitz_hardle", "cylinder_estimate", "fan_li", "cylinder")
-SLOW = (*QUADRATIC, "max_rank_correlation")
+SLOW = ["uade", "dwade", "horowitz_hardle", "cylinder_estimate", "max_rank_correlation"]
+SLOW += ["fan_li", "cylinder"]
 LEARNERS = ("sls", "klein_spady", "plsim", "mave")
 TESTS = ("stute_zhu", "fan_li", "cylinder", "link", "dimension")
 Calls = dict[str, Callable[[], Any]]
