@@ -3,6 +3,8 @@
 from . import charts as charts
 from . import families as families
 from . import kernels as kernels
+from .errors import DataError as DataError
+from .errors import FitWarning as FitWarning
 from .estimators.criterion import m_criterion as m_criterion
 from .estimators.criterion import sls_criterion as sls_criterion
 from .estimators.density_criterion import sml_criterion as sml_criterion
@@ -32,8 +34,6 @@ from .estimators.partially_linear import select_variables as select_variables
 from .estimators.sml import sml as sml
 from .frontend.comparison import Comparison as Comparison
 from .frontend.comparison import compare as compare
-from .frontend.errors import DataError as DataError
-from .frontend.errors import FitWarning as FitWarning
 from .frontend.fitting import fit as fit
 from .frontend.groups import GroupResults as GroupResults
 from .frontend.results import Results as Results

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import check_array, check_consistent_length, check_random_state
@@ -12,9 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxsim.arrays import MAX_COVARIATES
+from jaxsim.errors import FitWarning
+from jaxsim.formula.per_row import DTYPES, read_option, take_per_row
+from jaxsim.formula.redundancy import independent_columns
 from jaxsim.frontend.analysis import pad
-from jaxsim.frontend.errors import FitWarning
-from jaxsim.frontend.matrices import fit_matrix, has_spare_rows, independent_columns
+from jaxsim.frontend.matrices import fit_matrix, has_spare_rows
 from jaxsim.inference.prediction import predict
 from jaxsim.records import PartialFit
 from jaxsim.status import Status
@@ -48,13 +51,13 @@ class _SingleIndex(BaseEstimator):
         self.random_state = random_state
 
     def _fit(self, x: np.ndarray, y: np.ndarray, sample_weight: Any, is_binary: bool) -> Self:
-        weights = _as_weights(sample_weight, y)
-        if not (present := weights > 0).all():
-            x, y, weights = x[present], y[present], weights[present]
         options = self.get_params(deep=False)
         method, seed = options.pop("method"), options.pop("random_state")
         options |= options.pop("options") or {}
         options = {name: value for name, value in options.items() if value is not None}
+        per_row = _per_row(options, len(y)) | {"weights": _as_weights(sample_weight, y)}
+        if not (present := per_row["weights"] > 0).all():
+            x, y, per_row = jax.tree.map(lambda rows: rows[present], (x, y, per_row))
         method = "plsim" if method is None and "linear" in options else method
         takes_all = method == "pls" or options.keys() & _BY_COLUMN
         self._used = np.arange(x.shape[1]) if takes_all else independent_columns(x)
@@ -66,12 +69,12 @@ class _SingleIndex(BaseEstimator):
         if not has_spare_rows(used[:, :1] if method == "pls" else used, y):
             message = "There are too few different rows to estimate a link, so it is a line."
             warnings.warn(message, FitWarning, stacklevel=3)
-            self._model = LinearRegression().fit(x, y, weights)
+            self._model = LinearRegression().fit(x, y, per_row["weights"])
             self.coef_, self.status_ = self._model.coef_, Status.TOO_FEW_ROWS
             self.bandwidth_ = self.criterion_ = np.nan
             return self
         seed = None if seed is None else int(check_random_state(seed).randint(2**31 - 1))
-        self._model = fit = fit_matrix(used, y, weights, method, options, seed, is_binary)
+        self._model = fit = fit_matrix(used, y, per_row, method, options, seed, is_binary)
         self._x, self._y = pad(used), pad(y)
         if fit.spec.index_fn is None:
             self.coef_[self._used] = fit.full_coef
@@ -167,6 +170,28 @@ def _dense(x: Any) -> np.ndarray:
             f"There are {x.shape[1]} features, and the limit is {MAX_COVARIATES}. Select fewer."
         )
     return x if isinstance(x, np.ndarray) else x.toarray()
+
+
+def _per_row(options: dict[str, Any], n: int) -> dict[str, np.ndarray]:
+    """Take out the options that have one value a row, which must be padded as the rows are."""
+    if options.keys() & {"weights", "z"}:
+        raise TypeError(
+            "`options` takes no `weights` or `z`. Pass `sample_weight` to `fit`, and put linear "
+            "covariates in X, with their column numbers as the option `linear`."
+        )
+    found = {}
+    for name, value in take_per_row(options).items():
+        if np.shape(value) != (n,):
+            raise ValueError(
+                f"The option `{name}` must have one value for each of the {n} rows, but has shape "
+                f"{np.shape(value)}. Cross-validation does not split an option by fold."
+            )
+        by_position = value.array if isinstance(value, pd.Series) else value  # As X and y are.
+        values = read_option(name, by_position, pd.DataFrame(index=range(n)))
+        if np.isnan(values).any():
+            raise ValueError(f"The option `{name}` has missing values. Drop those rows.")
+        found[name] = values.astype(DTYPES[name])
+    return found
 
 
 def _as_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray:

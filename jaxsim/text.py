@@ -15,8 +15,10 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, or else all of them."""
+def suggestion(name: str, choices: Iterable[str], most: int | None = None) -> str:
+    """A sentence naming the nearest choice, or else all of them, or the first `most`."""
     choices = list(choices)
     nearest = difflib.get_close_matches(name, choices, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"There are: {listing(choices)}."
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"There are: {listing(choices, most or len(choices))}."

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from jaxsim import DataError
-from jaxsim.frontend.design import build_design
+from jaxsim.formula.design import build_design
 from jaxsim.frontend.files import read_table
 from jaxsim.frontend.header import Reading
 from jaxsim.frontend.outputs import write_predictions
@@ -67,15 +67,16 @@ def test_one_column_or_the_fit_settles_the_marks_of_another(tmp_path):
     assert design_of(tmp_path, "y;x;v\n0,5;24.000;1.2\n2;9;1.3\n", "y ~ x").x[0] == 24000
     assert design_of(tmp_path, 'y,x\n0.5,"24,000"\n2,9\n', "y ~ x").x[0] == 24000
     (path := tmp_path / "new.csv").write_text("x;g\n5.000;01\n")
-    new = read_table(path, Reading("x + g", likely_decimal=",", levels={"x": None, "g": ["01"]}))
+    levels = {"x": None, "g": pd.Index(["01"])}
+    new = read_table(path, Reading(likely_decimal=",", levels=levels))
     assert new.to_numpy().tolist() == [["5000", "01"]]
-    assert read_table(path, Reading("x + g", decimal=".")).x.item() == 5
+    assert read_table(path, Reading(levels=levels, decimal=".")).x.item() == 5
 
 
 def test_parquet_is_copied_exactly(tmp_path):
     table = pl.DataFrame({"id": [2**60 + 1, None], "tags": [[1], [2, 3]], "x": [1.5, 2]})
     table.write_parquet(path := tmp_path / "a.parquet")
-    rows = read_table(path, Reading("x", verbatim=True))
+    rows = read_table(path, Reading(verbatim=True))
     write_predictions(path, rows, pd.Series([0.5], [2]))
     assert pl.read_parquet(path).equals(table.with_columns(prediction=pl.Series([None, 0.5])))
 

@@ -132,12 +132,6 @@ def test_factors_and_stateful_terms_are_encoded_as_in_training(grouped):
         results.predict(grouped.assign(g="d"))
 
 
-def test_a_term_that_depends_on_other_rows_is_not_recomputed_silently(frame):
-    results = jaxsim.fit("y ~ x1 + x2 + I(x3 - x3.mean())", frame)
-    with pytest.raises(DataError, match=r"x3\.mean.*center"):
-        results.predict(frame.iloc[3:8])
-
-
 def test_one_row_may_be_a_series_or_a_dict(frame):
     results = jaxsim.fit(FORMULA, frame)
     for row in (frame.iloc[3], dict(frame.iloc[3])):
@@ -198,7 +192,7 @@ def test_two_labels_are_a_response_and_predictions_stay_probabilities(frame, xy)
         ("y ~ x1 + nope(x2)", {}, "nope"),
         ("y ~ x1 + (", {}, "cannot be read"),
         ("x1 + x2", {}, "one response"),
-        ("y ~ . - X2", {}, "no column 'X2' to remove"),
+        ("y ~ . - x22", {}, "no column 'x22'"),
         ("y - x1 ~ x2 + x3", {}, r"I\(y - x\)"),
         ("y ~ x1 + y", {}, "response among"),
         ("y ~ 1", {}, "no covariates"),

@@ -69,3 +69,15 @@ def test_the_classifier_follows_a_link_that_no_logit_can(xy):
     assert cross_val_score(model, x, labels, cv=3, scoring="roc_auc").min() > 0.75
     with pytest.raises(ValueError, match="OneVsRest"):
         model.fit(x, np.arange(380) % 3)
+
+
+def test_options_with_one_value_a_row_follow_the_rows(xy):
+    (x, y), weights = xy, (np.arange(400) % 40 > 0).astype(float)
+    options = {"cluster": [f"firm {k % 25}" for k in range(400)], "trim": x[:, 0] > 2}
+    model = SingleIndexRegressor(options=options).fit(x, y, weights)
+    data = {"x1": x[:, 0], "x2": x[:, 1], "x3": x[:, 2], "y": y}
+    expected = jaxsim.fit("y ~ .", data, weights=weights, **options)
+    np.testing.assert_allclose(model.coef_, expected.coef)
+    assert model.criterion_ == pytest.approx(expected.criterion)
+    with pytest.raises(ValueError, match="each of the 300 rows"):
+        model.fit(x[:300], y[:300])

@@ -2,17 +2,22 @@
 
 import csv
 import io
+import itertools
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from jaxsim.frontend.errors import DataError
+from jaxsim.errors import DataError
+from jaxsim.formula.expressions import Use
 from jaxsim.frontend.header import HEADER_WITHIN, Reading
-from jaxsim.frontend.marks import decimal_mark, plain_numbers
+from jaxsim.frontend.marks import decimal_mark, plain_labels, plain_numbers
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 _MARKED = "[0-9][, \xa0\u202f'][0-9]|^,[0-9]|[0-9][.][0-9]{3}[.]"  # Not how Python writes numbers.
 
 
@@ -20,26 +25,28 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
     """The table, indexed by line number; `attrs["decimal"]` is its decimal mark, if it shows."""
     encoding = reading.encoding
     try:
-        text = path.read_text(encoding) + "\n"
+        text = path.read_bytes().decode(encoding) + "\n"  # A cell keeps its own line breaks.
     except UnicodeError as error:
         raise DataError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 CSV, or name "
             "its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from error
-    lines = text.split("\n", HEADER_WITHIN)[:-1]
+    lines = [line[0] for line in itertools.islice(_LINE.finditer(text), HEADER_WITHIN)]
     above, separator, names = _find_header(lines, reading)
     if not any(names):
         raise DataError(f"{path} has no header row in its first {HEADER_WITHIN} lines.")
-    body = ("\n" * (above + 1) + text.split("\n", above + 1)[-1]).encode()
+    body = ("\n" * above + text[sum(map(len, lines[:above])) :]).encode()
+    uses = reading.uses(names)
+    labels = [k for k, use in uses.items() if Use.LABEL in use]
 
-    def parse(dtype: type | None = None) -> pd.DataFrame:
+    def parse(dtype: Any) -> pd.DataFrame:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
                 frame = pd.read_csv(
                     io.BytesIO(body),
                     sep=r"\s+" if separator == " " else separator,
-                    skiprows=above + 1,
+                    skiprows=above,
                     names=range(len(names)),
                     dtype=dtype,
                     index_col=False,
@@ -53,16 +60,16 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
             detail = "".join(re.findall(r" in line \d+", str(error)))
             raise DataError(
                 f"{path} has more cells{detail} than the {len(names)} columns named in line "
-                f"{above + 1}, or an unclosed quote. Name every column, row labels too, and quote "
+                f"{above}, or an unclosed quote. Name every column, row labels too, and quote "
                 f"cells that hold {separator!r}."
             ) from error
-        frame.index = pd.RangeIndex(above + 2, above + 2 + len(frame), name="line")
+        frame.index = pd.RangeIndex(above + 1, above + 1 + len(frame), name="line")
         return frame.dropna(how="all")
 
-    frame = parse(str if reading.verbatim or reading.levels is not None else None)
     if reading.verbatim:
-        return reading.with_names(frame, names)
-    used = frame.loc[:, reading.used(names)]
+        return reading.with_names(parse(str), names)
+    frame = parse(dict.fromkeys(labels, str))
+    used = frame[sorted(uses.keys() - labels)]
     # What the parser took for numbers is right, unless a point may part thousands.
     texts = used.select_dtypes(exclude=["number", "bool"])
     has_marks = any(
@@ -75,16 +82,22 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
         named = {names[k]: column for k, column in by_name.items()}
         mark = reading.decimal or decimal_mark(named, reading.likely_decimal, separator)
         for k, column in by_name.items():
-            is_label = (reading.levels or {}).get(names[k]) is not None
-            if not is_label and column.str.contains(_MARKED + "|[.]" * (mark == ",")).any():
+            if column.str.contains(_MARKED + "|[.]" * (mark == ",")).any():
                 frame[k] = plain_numbers(column, mark or ".")
+    likely = mark or reading.likely_decimal or ("," if separator == ";" else ".")
+    for k in labels:
+        if Use.TEXT not in uses[k]:
+            frame[k] = plain_labels(frame[k], likely)
     frame = reading.with_names(frame, names)
     frame.attrs["decimal"] = mark
     return frame
 
 
 def _find_header(lines: list[str], reading: Reading) -> tuple[int, str, list[str]]:
-    """The line and separator that give the most of the formula's names, then the most cells."""
+    """The row and separator that give the most of the formula's names, then the most cells.
+
+    A row is known by the number of its last line, since a quoted cell may hold line breaks.
+    """
 
     def merit(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool, int, int]:
         _, separator, cells = candidate
@@ -92,12 +105,10 @@ def _find_header(lines: list[str], reading: Reading) -> tuple[int, str, list[str
         # A title in prose may name the same columns, so spaces separate only as a last resort.
         return bool(used), separator != " ", used, sum(map(bool, cells))
 
-    candidates = [
-        (number, separator, [cell.strip() for cell in cells])
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        for cells in csv.reader(
-            [line[:100_000].strip(" ")], delimiter=separator, skipinitialspace=True
-        )
-    ]
+    starts, candidates = [line[:100_000].lstrip(" ") for line in lines], []
+    for above, separator in itertools.product(range(len(lines)), _SEPARATORS):
+        rows = csv.reader(starts[above:], delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):  # A title's stray quote can run on past the limit of a cell.
+            cells = [cell.strip() for cell in next(rows)]
+            candidates.append((above + rows.line_num, separator, cells))
     return max(candidates, key=merit)

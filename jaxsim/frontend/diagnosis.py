@@ -3,13 +3,13 @@
 import numpy as np
 from jax.tree_util import keystr, tree_leaves_with_path
 
-from jaxsim.arrays import MAX_COVARIATES, is_two_valued
+from jaxsim.arrays import is_two_valued
+from jaxsim.errors import DataError
 from jaxsim.estimators.direct.checks import DISCRETE_VALUES
 from jaxsim.families import Family
+from jaxsim.formula.design import Design
+from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis
-from jaxsim.frontend.columns import where
-from jaxsim.frontend.design import Design
-from jaxsim.frontend.errors import DataError
 from jaxsim.records import Fit, PartialFit
 from jaxsim.status import Status
 from jaxsim.text import listing
@@ -22,10 +22,6 @@ _CLEARLY_NONZERO = 3.0  # A z statistic.
 def check_design(design: Design, *, is_linear: bool, may_be_wide: bool) -> None:
     """Refuse what plainly cannot be fitted, before anything is compiled."""
     n, p = design.x.shape
-    if p > MAX_COVARIATES:
-        raise DataError(
-            f"The formula makes {p} covariates, and the limit is {MAX_COVARIATES}. Use fewer terms."
-        )
     if n <= (1 if may_be_wide else p) + 2:
         raise DataError(
             f"{n} complete rows are too few for {listing(design.names)}. "
@@ -52,7 +48,7 @@ def check_response(design: Design, family: Family) -> None:
         raise DataError(
             f"The {family.name} family needs a response in {ends[0]}{family.lower:g}, "
             f"{family.upper:g}{ends[1] if family.upper < np.inf else ')'}, but {design.response!r} "
-            f"is {design.y[row]:g} in {where(design.frame.index, row)}. Correct such rows, or "
+            f"is {design.y[row]:g} in {where(design.index, row)}. Correct such rows, or "
             "choose another family or method."
         )
 
@@ -92,6 +88,7 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     if fit.status == Status.NO_OVERLAP:
         gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
         found[0] += f" The covariate is {names[np.abs(fit.full_coef * gaps).argmax()]!r}."
+    found += [cells.message() for cells in design.encoding.cells]
     if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
             f"Least squares ends {analysis.bias.degrees:.1f}° from this index, more than chance "

@@ -1,25 +1,32 @@
 """The table of marginal effects, by variable."""
 
+from collections import defaultdict
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
+from jaxsim.formula.changes import changes
+from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import pad
-from jaxsim.frontend.changes import changes
-from jaxsim.frontend.design import Design
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.effects import Effect, effect, gather
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.records import Errors, Fit
+from jaxsim.text import listing
 
 
-def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> pd.DataFrame:
-    """One row for each of `changes`; intervals reach `critical` standard errors each way."""
+def effects_table(
+    fit: Fit, design: Design, errors: Errors, critical: float
+) -> tuple[pd.DataFrame, list[str]]:
+    """One row for each of `changes`, and warnings. Intervals reach `critical` standard errors."""
+    concerned = defaultdict(list)
     x, found, described, plain = jax.device_put(pad(design.x)), {}, {}, {}
     link = fit_link(fit, x, pad(design.y), errors)
-    for name, description, columns, *ends in changes(design):
+    for name, description, caveat, columns, *ends in changes(design):
+        concerned[caveat].append(name)
         described[name], move = description, (np.array(columns), *map(pad, ends))
         if len(columns) == 1:  # One call for all of these reuses its working memory.
             plain[name] = move
@@ -30,7 +37,7 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
     record = jax.device_get(gather(stack, errors))
     table = pd.DataFrame({"effect": record.value, "std_error": record.std_errors}, list(described))
     z_values = table.effect / table.std_error
-    return table.assign(
+    table = table.assign(
         z=z_values,
         p=np.array(jax.jit(two_sided)(z_values.to_numpy(), errors.freedom)),
         lower=table.effect - critical * table.std_error,
@@ -38,6 +45,7 @@ def effects_table(fit: Fit, design: Design, errors: Errors, critical: float) -> 
         extrapolated=record.extrapolated,
         change=list(described.values()),
     )
+    return table, [f"{listing(names)} {caveat}" for caveat, names in concerned.items() if caveat]
 
 
 @jax.jit

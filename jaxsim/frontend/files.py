@@ -1,15 +1,23 @@
 """Read a table from a file, by its ending."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+from pandas.io.stata import StataReader
+from pyarrow import parquet
 
+from jaxsim.errors import DataError
+from jaxsim.formula.columns import MISSING_NUMBER
+from jaxsim.formula.expressions import Use
+from jaxsim.formula.frames import exact_integers
+from jaxsim.formula.labels import as_labels
 from jaxsim.frontend.delimited import read_delimited
-from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.header import HEADER_WITHIN, Reading
+from jaxsim.frontend.marks import plain_labels
 from jaxsim.text import listing, suggestion
 
 PARQUET = (".parquet", ".pq")
@@ -28,12 +36,7 @@ def read_table(path: Path, reading: Reading) -> pd.DataFrame:
         raise DataError(f"{path} is compressed. Unpack it first.")
     if ending not in (*PARQUET, ".dta"):
         return read_delimited(path, reading)
-    with _reading(path):
-        if ending == ".dta":
-            frame = _read_stata(path, reading)
-        else:  # Arrow's own types copy any column exactly.
-            types = {"dtype_backend": "pyarrow"} if reading.verbatim else {}
-            frame = pd.read_parquet(path.absolute(), **types)
+    frame = _read_stata(path, reading) if ending == ".dta" else _read_parquet(path, reading)
     frame = frame.reset_index(drop=not any(frame.index.names))
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
@@ -51,16 +54,40 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _read_parquet(path: Path, reading: Reading) -> pd.DataFrame:
+    with _reading(path), path.open("rb") as file:
+        # Arrow's own types copy any column exactly.
+        types = pd.ArrowDtype if reading.verbatim else exact_integers
+        return parquet.read_table(file).to_pandas(types_mapper=types)
+
+
 def _read_stata(path: Path, reading: Reading) -> pd.DataFrame:
-    """A column whose values all have labels is a factor; one with a few labels is a number."""
-    frame = pd.read_stata(path, convert_categoricals=False)
-    numbers = [name for name, levels in (reading.levels or {}).items() if levels is None]
-    used = frame.columns[reading.used(list(frame.columns))].difference(numbers)
-    if len(used) and not reading.verbatim:
-        for name, column in pd.read_stata(path, columns=list(used)).items():
-            if column.dtype == "category" and column.cat.categories.inferred_type == "string":
-                frame[name] = column
+    """A variable whose values all have labels is a factor, unless it is used as a number."""
+    with _reading(path):  # Dates are numbers, as they are to Stata.
+        frame = pd.read_stata(path, convert_categoricals=False, convert_dates=False)
+        if reading.verbatim:
+            dates = pd.read_stata(path, convert_categoricals=False).select_dtypes("datetime")
+            return frame.assign(**{k: v for k, v in dates.items() if not _is_year(v, frame[k])})
+    uses = {frame.columns[k]: use for k, use in reading.uses(list(frame.columns)).items()}
+    wanted = [name for name, use in uses.items() if Use.NUMBER not in use]
+    with _reading(path), StataReader(path, convert_dates=False) as reader:
+        # pandas refuses codes that share a label. These are the tables that it goes on to apply.
+        for labels in reader.value_labels().values():
+            counts = Counter(labels.values())
+            labels |= {
+                code: f"{text} ({code})" for code, text in labels.items() if counts[text] > 1
+            }
+        labelled = reader.read(columns=wanted).select_dtypes("category") if wanted else {}
+    for name, column in labelled.items():
+        levels = column.cat.categories
+        is_score = Use.RESPONSE in uses[name] and len(levels) > 2
+        if levels.inferred_type == "string" and not is_score:
+            frame[name] = column
     return frame
+
+
+def _is_year(dates: pd.Series, numbers: pd.Series) -> bool:
+    return bool((dates.dt.year == numbers)[numbers.notna()].all())
 
 
 def _read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
@@ -92,8 +119,25 @@ def _read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
         raise DataError(f"The sheets {listing([name, *rivals])} fit equally well. Give {flag}.")
     *_, above, names = headers[name]
     body = sheets[name].iloc[1 - above :].dropna(how="all")
-    body = body if reading.verbatim else body.infer_objects()
+    for k, use in reading.uses(names).items():
+        if Use.LABEL in use:
+            text = _as_text(body[k].rename(names[k]))
+            body[k] = text if Use.TEXT in use else plain_labels(text, ".")
+    body = body.apply(_with_own_type) if reading.verbatim and len(body) else body.infer_objects()
     return reading.with_names(body.set_axis(body.index + 1), names)
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    """So that a label is the same whether its cell is formatted as a number or as text."""
+    as_labels(cells[cells.map(type).isin([int, float])].astype(float))  # Refuses rounded ids.
+    return cells.astype("string")
+
+
+def _with_own_type(cells: pd.Series) -> pd.Series:
+    """A column of numbers, dates or truth values as such, even if marks such as n/a are in it."""
+    values = cells.mask(cells.astype("string").str.strip().str.lower().isin(MISSING_NUMBER))
+    typed = values.infer_objects().convert_dtypes()
+    return cells if values.isna().all() or typed.dtype.kind == "O" else typed
 
 
 def _best_row(cells: pd.DataFrame, reading: Reading) -> tuple[int, int, int, list[str]]:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from jaxsim.arrays import check_choice
+from jaxsim.errors import FitWarning
+from jaxsim.formula.expressions import Use
 from jaxsim.frontend import extras, outputs
 from jaxsim.frontend.cache import analyse_once, later_programs
-from jaxsim.frontend.errors import FitWarning
 from jaxsim.frontend.files import read_table
 from jaxsim.frontend.groups import fit_groups
 from jaxsim.frontend.header import Reading
@@ -76,9 +77,8 @@ class Files(NamedTuple):
         pictures = [(self.plot, results.plot())] if self.plot else []
         pictures += [(self.plot_path, results.plot_path())] if self.plot_path else []
         if self.new is not None and self.predictions is not None:
-            names = " + ".join(f"`{name}`" for name in results.variables)
-            reading = Reading(names, self.encoding, self.new_sheet, self.decimal, decimal)
-            reading = reading._replace(levels=results.variables)
+            text = self.encoding, self.new_sheet, self.decimal, decimal
+            reading = Reading("", {}, results.variables, *text)
             rows = read_table(self.new, reading._replace(verbatim=True))
             predictions = results.predict(read_table(self.new, reading)).reindex(rows.index)
             if missing := int(predictions.isna().sum()):
@@ -101,8 +101,12 @@ def run(
     if style == "latex" and has_sections:
         raise ValueError("--latex prints only the coefficients. Ask for the rest without it.")
     files.check()
-    names = " + ".join([request.formula, *by, *map(str, request.per_row.values())])
-    data = read_table(files.data, Reading(names, files.encoding, files.sheet, files.decimal))
+    named = {name: Use.LABEL for name in by} | {
+        name: Use.LABEL if option == "cluster" else Use.NUMBER
+        for option, name in request.per_row.items()
+    }
+    reading = Reading(request.formula, named, None, files.encoding, files.sheet, files.decimal)
+    data = read_table(files.data, reading)
     folder = platformdirs.user_cache_path("jaxsim") if cache else None
     results: Any = None if by else request.run(data, partial(analyse_once, folder))
     has_more = by or has_sections or files.new or files.plot

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxsim.arrays import check_choice, is_two_valued
 from jaxsim.figures import new_figure
+from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import pad
-from jaxsim.frontend.design import Design
 from jaxsim.frontend.summary import rival_name
 from jaxsim.inference.curves import criterion_curve, row_curve
 from jaxsim.records import Fit

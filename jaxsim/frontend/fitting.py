@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from jaxsim.errors import FitWarning
 from jaxsim.frontend.analysis import analyse
-from jaxsim.frontend.errors import FitWarning
 from jaxsim.frontend.groups import fit_groups
 from jaxsim.frontend.jobs import Request
 

@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.devices import Work, map_members
-from jaxsim.frontend import columns
+from jaxsim.errors import DataError
+from jaxsim.formula.design import Design
+from jaxsim.formula.frames import as_frame, find
+from jaxsim.formula.labels import as_known, as_labels
+from jaxsim.formula.per_row import read_option
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
 from jaxsim.frontend.comparison import Comparison
-from jaxsim.frontend.design import Design, as_frame
-from jaxsim.frontend.errors import DataError
 from jaxsim.frontend.jobs import Job, Request
 from jaxsim.frontend.markup import Shown, aligned, shown
-from jaxsim.frontend.per_row import read_option
 from jaxsim.frontend.results import Results
 from jaxsim.frontend.summary import cells
 from jaxsim.text import listing
@@ -40,8 +41,9 @@ class GroupResults(Mapping[Any, Results]):
         self._by, self.dropped = by, dropped
         self._fits = {k: v for k, v in outcomes.items() if isinstance(v, Results)}
         self.errors = {k: v for k, v in outcomes.items() if isinstance(v, str)}
-        self.variables = next(iter(self._fits.values())).variables | dict.fromkeys(by, ())
         labels = pd.Index(list(outcomes)).set_names(by)
+        self._labels = {name: labels.unique(name) for name in by}
+        self.variables = next(iter(self._fits.values())).variables | self._labels
 
         def frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
             return pd.DataFrame(rows, pd.Index(list(self._fits))).reindex(labels)
@@ -73,9 +75,11 @@ class GroupResults(Mapping[Any, Results]):
         """Each row's prediction by its own group's fit; NaN if it has no label or that failed."""
         data = as_frame(data)
         values = np.full(len(data), np.nan)
-        known = {_as_text(label): label for label in (*self, *self.errors)}  # 2 may come as '2'.
-        for given, rows in _groups(data, self._by).items():
-            label = known.get(_as_text(given), given)
+        labels = [
+            as_known(column, pd.CategoricalDtype(self._labels[column.name]), "group")
+            for column in find(data, self._by)
+        ]
+        for label, rows in _groups(labels).items():
             if label not in self and label not in self.errors:
                 raise DataError(f"The fit never saw the group {label!r}. It knows {listing(self)}.")
             if label in self:
@@ -134,7 +138,7 @@ def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
     data, by = as_frame(data), list(by) if isinstance(by, list | tuple) else [by]
     if not by or not all(isinstance(name, str) for name in by):
         raise TypeError("`by` must be a column's name, or a list of names.")
-    groups = _groups(data, by)
+    groups = _groups([as_labels(column) for column in find(data, by)])
     request = dataclasses.replace(request, reserved=tuple(by))
     whole = request.design(data)  # Faults of the whole are raised here.
     request = request.with_method(whole)
@@ -172,10 +176,6 @@ def fit_groups(request: Request, data: Any, by: Any) -> GroupResults:
     return GroupResults(by, outcomes, len(data) - sum(map(len, groups.values())))
 
 
-def _as_text(label: Any) -> tuple[str, ...]:
-    return tuple(map(str, label if isinstance(label, tuple) else [label]))
-
-
 def _other_baselines(group: Design, whole: Design) -> list[str]:
     return [
         f"The first level of {name!r} is absent, so its coefficients are from {str(own[0])!r}."
@@ -184,8 +184,7 @@ def _other_baselines(group: Design, whole: Design) -> list[str]:
     ]
 
 
-def _groups(data: pd.DataFrame, by: list[str]) -> dict[Any, np.ndarray]:
+def _groups(labels: list[pd.Series]) -> dict[Any, np.ndarray]:
     """The positions of each group's rows, in the order of the labels."""
-    labels = pd.DataFrame({name: columns.as_labels(columns.find(data, name)).array for name in by})
-    grouped = pd.Series(range(len(data))).groupby([labels[name] for name in by], observed=True)
-    return {label if len(by) > 1 else label[0]: rows.to_numpy() for label, rows in grouped}
+    grouped = pd.Series(range(len(labels[0]))).groupby([c.array for c in labels], observed=True)
+    return {label if len(labels) > 1 else label[0]: rows.to_numpy() for label, rows in grouped}

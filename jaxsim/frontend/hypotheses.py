@@ -7,7 +7,7 @@ import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
-from jaxsim.frontend.errors import DataError
+from jaxsim.errors import DataError
 from jaxsim.text import listing, suggestion
 
 _CLAUSE = re.compile(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]|[^,])+")  # Between commas.

@@ -9,13 +9,14 @@ import pandas as pd
 
 from jaxsim import families
 from jaxsim.arrays import as_trim, check_choice, check_positive
+from jaxsim.errors import DataError
 from jaxsim.estimators.registry import METHODS, default_method
 from jaxsim.estimators.signatures import check_options
+from jaxsim.formula.design import Design, build_design
+from jaxsim.formula.parsing import has_linear_part
+from jaxsim.formula.per_row import take_per_row
 from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
-from jaxsim.frontend.design import Design, build_design
-from jaxsim.frontend.errors import DataError
-from jaxsim.frontend.formula import has_linear_part
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
 from jaxsim.records import Fit
@@ -54,11 +55,7 @@ class Request:
                 "`z` and `linear` are for arrays. Here every covariate goes in the formula, with "
                 "any linear ones after '|'."
             )
-        per_row: dict[str, Any] = {
-            k: options.pop(k) for k in ("weights", "cluster") if k in options
-        }
-        if isinstance(options.get("trim"), str) or np.ndim(options.get("trim", 0)):
-            per_row["trim"] = options.pop("trim")
+        per_row = take_per_row(options)
         if "index_fn" not in options:
             options.setdefault("chart", "standard")
         covariance = covariance or ("clustered" if "cluster" in per_row else "robust")

@@ -1,8 +1,9 @@
 """Settle which of a text file's points and commas are decimal, and which part thousands."""
 
+import numpy as np
 import pandas as pd
 
-from jaxsim.frontend.errors import DataError
+from jaxsim.errors import DataError
 
 _SPACES = " \xa0\u202f'"
 _OTHER = {".": ",", ",": "."}
@@ -48,6 +49,31 @@ def plain_numbers(cells: pd.Series, mark: str) -> pd.Series:
         raise DataError(f"In {_cell(str(cells.name), wrong)} lacks the decimal mark {mark!r}.")
     plain = cells.str.replace(f"[{_OTHER[mark]}{_SPACES}]", "", regex=True).str.replace(mark, ".")
     return cells.mask(is_number, plain)
+
+
+def plain_labels(cells: pd.Series, likely_mark: str) -> pd.Series:
+    """Labels as numbers, or as true and false, unless that would merge any.
+
+    So 01 and 02 are 1 and 2, but the codes 1.1 and 1.10, or ids of 18 digits, stay text.
+    """
+    codes, values = pd.factorize(cells.astype("string").str.strip().replace("", None))
+    spelt = pd.Series(values, dtype="string")
+    marks = [mark for mark in (likely_mark, _OTHER[likely_mark]) if _is_number(spelt, mark).all()]
+    if spelt.str.lower().isin(["true", "false"]).all():
+        labels = (spelt.str.lower() == "true").array
+    elif marks:
+        plain = plain_numbers(spelt, marks[0]).str.replace("−", "-")
+        numbers = plain.astype("Float64")
+        # Whole numbers gain a ".0" in some programs when a column has a gap.
+        is_one_to_one = numbers.nunique() == plain.str.replace(r"\.0*$", "", regex=True).nunique()
+        if is_one_to_one and numbers.abs().max() < 2**53:
+            labels = numbers.array
+        else:
+            order = np.lexsort([spelt.to_numpy(str), numbers.to_numpy(float)])
+            labels = pd.Categorical(spelt, spelt[order])
+    else:
+        return cells
+    return pd.Series(labels.take(codes, allow_fill=True), cells.index)
 
 
 def _is_number(cells: pd.Series, mark: str) -> pd.Series:

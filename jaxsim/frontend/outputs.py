@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -16,7 +15,9 @@ from jaxsim.text import listing
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", "")
 TABLES = (".csv", ".tsv", ".txt", *PARQUET)
 # What a spreadsheet would run as a formula. A signed number is not one.
-_FORMULA = re.compile(r"(?![-+][\d.,]*(?:[eE][-+]?\d+)?$)\s*[-=+@]|[\t\r]")
+_FORMULA = r"(?:[\s\xa0]*[-=+@]|[\t\r])"
+_SIGNED_NUMBER = r"[-+][\d.,]*(?:[eE][-+]?\d+)?"
+_SPLITTING = r'[,;|"\t\r\n]|\s[-=+@]'
 
 
 def check_outputs(
@@ -52,15 +53,24 @@ def write_predictions(path: Path, rows: pd.DataFrame, predictions: pd.Series) ->
         table.columns = [str(label) or f"column {k}" for k, label in enumerate(table.columns, 1)]
         mixed = [label for label, kind in table.dtypes.items() if kind == "object"]
         return _write(path, table.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
-    for k, kind in enumerate(table.dtypes):
-        if kind.kind in "OU":
-            table.isetitem(k, table.iloc[:, k].astype(object).map(_as_text))
     separator = "," if ending == ".csv" else "\t"
-    return _write(path, table.rename(columns=_as_text).to_csv(sep=separator, index=False).encode())
+    header = _cells(pd.Series(table.columns, dtype=object))
+    lines = [header, *zip(*(_cells(column) for _, column in table.items()), strict=True)]
+    return _write(path, "".join(separator.join(line) + "\n" for line in lines).encode())
 
 
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _cells(column: pd.Series) -> list[str]:
+    """A column as the cells of a text file, in which text stays text.
+
+    The csv module quotes only for the file's own separator, but a spreadsheet may split at any.
+    """
+    cells = column.astype(object) if column.dtype.kind == "O" else column
+    text = cells.astype("string").fillna("")
+    if column.dtype.kind in "biufM":
+        return text.tolist()
+    text = text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
+    quoted = '"' + text.str.replace('"', '""') + '"'
+    return text.mask(text.str.contains(_SPLITTING), quoted).tolist()
 
 
 def _write(path: Path, content: bytes) -> None:

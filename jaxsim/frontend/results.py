@@ -11,11 +11,12 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxsim.errors import DataError, FitWarning
+from jaxsim.formula.design import Design
+from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis, as_key, pad
-from jaxsim.frontend.design import Design
 from jaxsim.frontend.diagnosis import coefficient_names
 from jaxsim.frontend.effects import effects_table
-from jaxsim.frontend.errors import DataError, FitWarning
 from jaxsim.frontend.fit_figure import PANELS, draw_fit
 from jaxsim.frontend.hypotheses import restrictions
 from jaxsim.frontend.markup import Shown, latex
@@ -31,7 +32,6 @@ from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
 from jaxsim.records import GROUPS, DirectFit, Fit, PartialFit, Test
 from jaxsim.status import Status
-from jaxsim.text import listing
 
 
 class Results:
@@ -136,8 +136,8 @@ class Results:
     def predict(self, data: Any = None) -> pd.Series:
         """Estimate the mean response for each row of `data`, or for the rows fitted.
 
-        A row with a missing covariate gets NaN. Rows beyond the fitted range of the index
-        draw a `FitWarning`.
+        A row with a missing covariate gets NaN. Rows beyond the fitted range of the index or of
+        a spline term draw a `FitWarning` that names them.
         """
         return self._at_rows(prediction.predict, data, [self._design.response]).iloc[:, 0]
 
@@ -163,13 +163,10 @@ class Results:
         """
         errors = choose_errors(self._fit, self.covariance_kind, None)
         with jax.enable_x64(True):
-            table = effects_table(self._fit, self._design, errors, self._critical_value(level))
-        if len(undefined := table.index[table.effect.isna()]):
-            _warn(
-                f"{listing(undefined)} has no slope, because a term built from it jumps or is "
-                "infinitely steep. Make a threshold a column of its own.",
-                3,
-            )
+            critical = self._critical_value(level)
+            table, caveats = effects_table(self._fit, self._design, errors, critical)
+        for message in caveats:
+            _warn(message, 3)
         return table
 
     def link_bands(self, at: Any = None, level: float = 0.95, key: Any = None) -> pd.DataFrame:
@@ -185,7 +182,7 @@ class Results:
 
         A list is tested jointly.
         """
-        groups = self._design.columns_of if self.params is None else {}
+        groups = self._design.encoding.columns_of if self.params is None else {}
         if isinstance(self._fit, PartialFit):  # A variable may have a coefficient in each part.
             columns, is_free = self._fit.entries % len(self._design.names), self.std_errors.notna()
             groups = {
@@ -304,11 +301,7 @@ class Results:
         return seen.min() - slack, seen.max() + slack
 
     def _at_rows(self, function: Callable[..., Any], data: Any, columns: Any) -> pd.DataFrame:
-        design = self._design
-        if data is None:
-            at, complete, labels = design.x, np.ones(self.n, bool), design.frame.index
-        else:
-            at, complete, labels = design.encode(data)
+        at, complete, labels, messages = self._design.new_rows(data)
         values = np.full((len(labels), len(columns)), np.nan)
         if len(at):
             with jax.enable_x64(True):
@@ -316,12 +309,13 @@ class Results:
                 found = self._call(function, at=padded), _centred_index(self._fit, padded)
             fitted, index = (np.asarray(array)[: len(at)] for array in found)
             values[complete] = fitted.reshape(len(at), -1)
-            if outside := int(np.sum((index < low) | (index > high))):
-                _warn(
-                    f"Extrapolation: the index of {outside} of {len(at)} rows is outside the "
-                    "range that was fitted, where the link is unknown.",
-                    4,
+            if (outside := np.flatnonzero(complete)[(index < low) | (index > high)]).size:
+                messages.append(
+                    f"Extrapolation: the index of {len(outside)} of {len(at)} rows is outside the "
+                    f"range that was fitted, where the link is unknown ({where(labels, outside)})."
                 )
+        for message in messages:
+            _warn(message, 4)
         return pd.DataFrame(values, labels, columns)
 
 

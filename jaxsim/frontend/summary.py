@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
-from jaxsim.frontend.design import Design
+from jaxsim.formula.design import Design
 from jaxsim.frontend.markup import Shown, aligned, shown
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 
+from jaxsim.errors import DataError
+from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import as_key, pad
-from jaxsim.frontend.design import Design
-from jaxsim.frontend.errors import DataError
 from jaxsim.inference.specification.link import LINKS, natural_link
 from jaxsim.inference.specification.names import TESTS
 from jaxsim.records import Fit

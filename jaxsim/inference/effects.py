@@ -70,10 +70,13 @@ class Effect(NamedTuple):
 @jax.jit
 @full_precision
 def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
-    """The mean over rows of (ĝ(high) - ĝ(low))/step; a derivative is the case of a small step."""
-    sample, population, model, direction = link.resumed
-    share = population / population.sum()
+    """The mean over rows of (ĝ(high) - ĝ(low))/step; a derivative is the case of a small step.
 
+    A row whose step is 0 is left out of the mean.
+    """
+    sample, population, model, direction = link.resumed
+    share = jnp.where(step == 0, 0, population)
+    share /= share.sum()
     rate = jnp.where(share > 0, 1 / jnp.where(share > 0, step, 1), 0)
 
     def arguments(direction: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:

@@ -1,4 +1,4 @@
-"""The front door's error and warning."""
+"""The error and the warning of `jaxsim.fit`."""
 
 
 class DataError(ValueError):
