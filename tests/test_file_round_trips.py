@@ -104,6 +104,7 @@ WORKBOOKS = {
     "title and notes": titled,
     "wrapped header": lambda t, path: t.rename(columns={"Net Pay": "NET\nPAY "}).to_excel(path),
     "numbers as text": lambda t, path: t.astype(str).to_excel(path, index=False),
+    "thousands as text": lambda t, path: with_thousands(t).to_excel(path),
     "some codes as text": lambda t, path: t.assign(
         g=[f"{g} " if row % 2 else g for row, g in enumerate(t.g)]
     ).to_excel(path),

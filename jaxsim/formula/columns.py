@@ -37,7 +37,12 @@ def numbers_or_labels(column: pd.Series) -> pd.Series:
 def holds_numbers(column: pd.Series) -> bool:
     """Whether the column's type is a number's. True and False are 1 and 0."""
     if column.dtype == object:
-        return types.infer_dtype(column) in ("boolean", "integer", "floating")
+        return types.infer_dtype(column) in (
+            "boolean",
+            "integer",
+            "floating",
+            "mixed-integer-float",
+        )
     return bool(types.is_numeric_dtype(column) or column.dtype.kind == "b")
 
 

@@ -14,11 +14,10 @@ import pandas as pd
 from jaxsim.errors import DataError
 from jaxsim.formula.expressions import Use
 from jaxsim.frontend.header import HEADER_WITHIN, Reading
-from jaxsim.frontend.marks import decimal_mark, plain_labels, plain_numbers
+from jaxsim.frontend.marks import has_marks, plain_labels, with_plain_numbers
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
-_MARKED = "[0-9][, \xa0\u202f'][0-9]|^,[0-9]|[0-9][.][0-9]{3}[.]"  # Not how Python writes numbers.
 
 
 def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
@@ -72,18 +71,14 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
     used = frame[sorted(uses.keys() - labels)]
     # What the parser took for numbers is right, unless a point may part thousands.
     texts = used.select_dtypes(exclude=["number", "bool"])
-    has_marks = any(
-        cells.astype("string").str.contains(_MARKED).any() for _, cells in texts.items()
-    )
+    is_marked = any(has_marks(cells) for _, cells in texts.items())
     mark = reading.decimal or ("." if (used.select_dtypes(float) % 1 > 0).any(axis=None) else None)
-    if has_marks or separator == ";" or "," in (reading.decimal, reading.likely_decimal):
+    if is_marked or separator == ";" or "," in (reading.decimal, reading.likely_decimal):
         cells = parse(str)[used.columns].astype("string")
-        by_name = {k: column.rename(names[k]) for k, column in cells.items()}
-        named = {names[k]: column for k, column in by_name.items()}
-        mark = reading.decimal or decimal_mark(named, reading.likely_decimal, separator)
-        for k, column in by_name.items():
-            if column.str.contains(_MARKED + "|[.]" * (mark == ",")).any():
-                frame[k] = plain_numbers(column, mark or ".")
+        named = {k: column.rename(names[k]) for k, column in cells.items()}
+        plain, mark = with_plain_numbers(named, reading.decimal, reading.likely_decimal, separator)
+        for k, column in plain.items():
+            frame[k] = column
     likely = mark or reading.likely_decimal or ("," if separator == ";" else ".")
     for k in labels:
         if Use.TEXT not in uses[k]:

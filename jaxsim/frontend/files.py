@@ -11,13 +11,13 @@ from pandas.io.stata import StataReader
 from pyarrow import parquet
 
 from jaxsim.errors import DataError
-from jaxsim.formula.columns import MISSING_NUMBER
+from jaxsim.formula.columns import MISSING_NUMBER, holds_numbers
 from jaxsim.formula.expressions import Use
 from jaxsim.formula.frames import exact_integers
 from jaxsim.formula.labels import as_labels
 from jaxsim.frontend.delimited import read_delimited
 from jaxsim.frontend.header import HEADER_WITHIN, Reading
-from jaxsim.frontend.marks import plain_labels
+from jaxsim.frontend.marks import has_marks, plain_labels, with_plain_numbers
 from jaxsim.text import listing, suggestion
 
 PARQUET = (".parquet", ".pq")
@@ -119,12 +119,19 @@ def _read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
         raise DataError(f"The sheets {listing([name, *rivals])} fit equally well. Give {flag}.")
     *_, above, names = headers[name]
     body = sheets[name].iloc[1 - above :].dropna(how="all")
+    body, texts = body.set_axis(body.index + 1), {}
+    if reading.verbatim:
+        return reading.with_names(body.apply(_with_own_type), names)
     for k, use in reading.uses(names).items():
+        cells = body[k].rename(names[k])
         if Use.LABEL in use:
-            text = _as_text(body[k].rename(names[k]))
-            body[k] = text if Use.TEXT in use else plain_labels(text, ".")
-    body = body.apply(_with_own_type) if reading.verbatim and len(body) else body.infer_objects()
-    return reading.with_names(body.set_axis(body.index + 1), names)
+            body[k] = _as_text(cells) if Use.TEXT in use else plain_labels(_as_text(cells), ".")
+        elif not holds_numbers(cells) and has_marks(cells):  # Numbers entered as text.
+            texts[k] = cells[cells.map(type).isin([str])].astype("string")
+    plain, _ = with_plain_numbers(texts, reading.decimal, reading.likely_decimal, "")
+    for k, cells in plain.items():
+        body.loc[cells.index, k] = cells
+    return reading.with_names(body.infer_objects(), names)
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
