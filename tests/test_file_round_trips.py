@@ -127,6 +127,7 @@ def test_a_workbook_however_it_is_saved(run, table, way):
         (["1.1", "1.10", "1.2"], ["1.10", "1.2"]),
         (["01", "02", "10"], ["2", "10"]),
         (["0.50", "1.00", "1.50"], ["1.0", "1.5"]),
+        (["250.0", "250.00", "250.1"], ["250.00", "250.1"]),
         (["01", "1", "10"], ["1", "10"]),
         ([str(10**19 + k) for k in range(3)], [str(10**19 + k) for k in (1, 2)]),
     ],
@@ -171,6 +172,7 @@ ANSWERS = {1: "Yes", 2: "Refused", 10: "Refused"}
     [
         (ANSWERS, "g", ["g[T.Refused (2)]", "g[T.Refused (10)]"]),
         (ANSWERS, "I(g > 1) + I(g > 2)", ["I(g > 1)", "I(g > 2)"]),
+        (ANSWERS, "I(g.isin([2])) + I(-g < -9)", ["I(g.isin([2]))", "I(-g < -9)"]),
         ({2: "Two"}, "C(g)", ["C(g)[T.2]", "C(g)[T.10]"]),
         ({2: "Refused", 10: "Refused"}, "C(g)", ["C(g)[T.2]", "C(g)[T.10]"]),
     ],
@@ -228,3 +230,32 @@ def test_a_workbooks_types_reach_parquet(run, table):
         {"a": [0.5, 1.0], "b": [1, None], "g": [1, 2], "count": [3, None], "day": [day, None]}
         | {"flag": [True, False], "code": ["007", "None"], "mixed": ["1", "x"]}
     )
+    run("data.csv", FORMULA, new="new.xlsx")
+    assert pd.read_csv("out.csv", keep_default_na=False).b.tolist() == ["1", "n/a"]
+
+
+def test_a_labelled_response_with_a_code_for_refusal_is_not_a_score(table, tmp_path):
+    table = table.drop(columns="Net Pay")
+    table.to_stata(path := tmp_path / "data.dta", value_labels={"g": ANSWERS})
+    assert "two labels" in CliRunner().invoke(app, ["fit", str(path), "g ~ a + b"]).stderr
+
+
+def test_a_covariate_that_is_also_the_cluster_stays_a_number(run, table):
+    table["k"] = np.where(table.index % 50, table.index % 30, np.nan)
+    table.assign(k=table.k.astype("Int64").astype("string").fillna("?")).to_csv("data.csv")
+    formula = "net_pay ~ a + b + k + I(g == 2)"
+    assert_as_clean(run("data.csv", formula, "--cluster", "k"), table, formula, cluster="k")
+
+
+def test_a_lag_does_not_skip_a_line_of_missing_values(run, table):
+    table.loc[50] = np.nan
+    table.to_csv("data.csv", index=False, na_rep="NA")
+    formula = "net_pay ~ a + b + lag(a) + g"
+    assert_as_clean(run("data.csv", formula), table, formula)
+
+
+def test_parquet_output_opens_in_pandas_with_its_types(run, table):
+    table.assign(note=pd.Categorical(np.resize(["p", "q"], N))).to_parquet("data.parquet")
+    run("data.parquet", FORMULA, output="out.parquet")
+    written = pd.read_parquet("out.parquet").drop(columns="prediction")
+    pd.testing.assert_frame_equal(written, pd.read_parquet("data.parquet"))

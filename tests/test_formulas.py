@@ -176,7 +176,7 @@ def test_lags_are_taken_before_rows_are_dropped(data):
 
 def test_a_term_that_ranks_rows_has_no_marginal_effect(data):
     results = jaxsim.fit("y ~ a + b + I(c.rank())", data)
-    with pytest.warns(FitWarning, match="'c' has no effect of its own"):
+    with pytest.warns(FitWarning, match="no effect for 'c'"):
         assert results.marginal_effects().effect.isna().tolist() == [False, False, True]
 
 
@@ -266,7 +266,7 @@ def test_a_number_that_could_be_either_of_two_codes_is_refused(data):
 
 
 @pytest.mark.parametrize(
-    "bands", [["<25", "25-35", ">35"], ["[0, 5)", "[5, 9)", "[9, 20)"], ["≤1", "≤2", "≥3"]]
+    "bands", [["<25", "25-35", ">35"], ["[0, 5)", "[5, 9)", "[9, 20)"], ["1", "2", "3+"]]
 )
 def test_bands_are_a_factor(data, bands):
     design = design_of("y ~ age", data.assign(age=np.array(bands)[data.k]))
@@ -313,12 +313,14 @@ def test_an_empty_cell_is_left_out(data, empty, dtype):
     data = data.assign(g=np.where(data.c > 0, "q", "p"), h=(data.k > 0).astype(int).astype(dtype))
     data["y"] += (data.g == "q") + 2 * (data.k > 0)
     is_empty = (data.g == empty[0]) & (data.h == empty[1])
-    with pytest.warns(FitWarning, match=f"No row has g = {empty[0]} with h = {empty[1]}.*left out"):
+    with pytest.warns(
+        FitWarning, match=f"No row has g = {empty[0]} with h = {empty[1]}.*leaves out"
+    ):
         results = jaxsim.fit("y ~ a + b + g*h", data[~is_empty])
     assert_same_fit(results, jaxsim.fit("y ~ a + b + g + h", data[~is_empty]))
     with pytest.warns(FitWarning, match="no prediction for rows"):
         np.testing.assert_array_equal(results.predict(data).isna(), is_empty)
-    with pytest.warns(FitWarning, match="averaged over only the rows"):
+    with pytest.warns(FitWarning, match="the mean is over the rows"):
         np.testing.assert_allclose(results.marginal_effects().effect, [1, -1, 1, 2], atol=0.08)
 
 
@@ -344,3 +346,58 @@ def test_a_list_of_options_is_whole(data):
         jaxsim.fit("y ~ a + b", data, zzz=1)
     names = option_names(jaxsim.sls)
     assert [name for name in names if repr(name) not in str(caught.value)] == []
+
+
+@pytest.fixture
+def panel(data):
+    firm = np.arange(N) // 10
+    return data.assign(
+        c=data.c.mask(data.index % 100 == 5),
+        d=data.e > 0,
+        id=10**17 + firm,
+        code=np.array(["01", "02", "1"])[data.k],
+        g=pd.Categorical.from_codes(data.k, GRADES, ordered=True),
+    )
+
+
+def positive(column):
+    return (column > 0).astype(float).mask(column.isna())
+
+
+@pytest.mark.parametrize(
+    ("term", "meaning"),
+    [
+        ("np.clip(c, *np.percentile(c, [10, 90]))", lambda p: p.c.clip(*p.c.quantile([0.1, 0.9]))),
+        ("c - np.median(c)", lambda p: p.c - p.c.median()),
+        ("(c > 0).shift()", lambda p: positive(p.c).shift()),
+        ("(c > 0).rolling(3).sum()", lambda p: positive(p.c).rolling(3).sum()),
+        ("(c > 0).groupby([id]).shift()", lambda p: positive(p.c).groupby(p.id).shift()),
+        ("c.groupby(by=id).transform(lambda s: s.diff())", lambda p: p.c.groupby(p.id).diff()),
+        ("id == 100000000000000003", lambda p: p.id == 10**17 + 3),
+        ("a - a[d].mean()", lambda p: p.a - p.a[p.d].mean()),
+        ("~d & (a > 0)", lambda p: ~p.d & (p.a > 0)),
+        ("a.where(d, 0)", lambda p: p.a * p.d),
+        ("code == '01'", lambda p: p.k == 0),
+        ("g.map({'low': 1, 'medium': 2, 'high': 5})", lambda p: p.k**2 + 1),
+        ("np.where(c.isna(), 0, c)", lambda p: p.c.fillna(0)),
+        ("c.where(c.notna())", lambda p: p.c),
+    ],
+)
+def test_a_term_is_what_pandas_would_make_of_it_with_gaps_kept(panel, term, meaning):
+    expected = meaning(panel).astype(float).dropna()
+    design = design_of(f"y ~ I({term})", panel)
+    np.testing.assert_array_equal(design.index, expected.index)
+    np.testing.assert_allclose(design.x[:, 0], expected)
+
+
+def test_a_panels_lag_has_the_effect_of_a_lasting_change(panel):
+    panel["y"] += 0.5 * panel.a.groupby(panel.id).shift()
+    effects = jaxsim.fit("y ~ a + b + I(a.groupby(id).shift())", panel).marginal_effects().effect
+    assert effects.to_dict() == pytest.approx({"a": 1.5, "b": -1}, abs=0.05)
+
+
+def test_a_level_that_only_dropped_rows_have_gets_no_prediction(data):
+    data = data.assign(g=np.array(GRADES)[data.k], y=data.y.mask(data.k == 1))
+    rows = design_of("y ~ a + g", data).new_rows(data)
+    np.testing.assert_array_equal(rows.present, data.k != 1)
+    assert "no fitted row has that level" in rows.warnings[0]

@@ -128,7 +128,7 @@ def test_an_effect_takes_in_every_term_built_from_its_variable(frame):
 @pytest.mark.parametrize("term", ["I(x3 > 0)", "I(x3 == 0)", "I(x3 * (x3 > 1))", "sqrt(x3 + 2)"])
 def test_a_step_has_no_slope(frame, term):
     results = jaxsim.fit(f"y ~ x1 + x2 + {term}", frame.assign(x3=frame.x3.round().clip(-2, 2)))
-    with pytest.warns(FitWarning, match="'x3' has no slope"):
+    with pytest.warns(FitWarning, match="no slope for 'x3'"):
         assert results.marginal_effects().effect.isna().tolist() == [False, False, True]
 
 

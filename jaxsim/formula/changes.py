@@ -9,21 +9,20 @@ import pandas as pd
 from jaxsim.arrays import is_two_valued
 from jaxsim.formula.design import Design
 from jaxsim.formula.empty_cells import in_empty_cell
-from jaxsim.formula.evaluation import Table
+from jaxsim.formula.expressions import Use
+from jaxsim.formula.other_rows import subset
 from jaxsim.formula.parsing import expressions_of
 from jaxsim.inference.effects import derivative_step
 
 _CHECKED_ROWS = 2000
 _NO_SLOPE = (
-    "has no slope, because a term built from it jumps or is infinitely steep. Make a threshold a "
-    "column of its own."
+    "There is no slope for {}: a term jumps or is infinitely steep. Make a threshold a column of "
+    "its own."
 )
-_NOT_ITS_OWN = (
-    "has no effect of its own, because a term built from it depends on other rows. Make that term "
-    "a column of the data."
-)
-_SOME_ROWS = "is averaged over only the rows that the change does not move into an empty cell."
-_NO_ROWS = "has no effect, because the change moves every row into an empty cell."
+_NOT_ITS_OWN = "There is no effect for {}: a term depends on other rows. Make it a column."
+_UNDEFINED = "There is no effect for {}: the change leaves a term undefined."
+_NO_ROWS = "There is no effect for {}: the change moves every row into an empty cell."
+_SOME_ROWS = "For {}, the mean is over the rows that the change does not move into an empty cell."
 
 
 class Change(NamedTuple):
@@ -31,7 +30,7 @@ class Change(NamedTuple):
 
     name: str
     description: str
-    caveat: str  # The rest of a sentence that begins with the name, if one is needed.
+    caveat: str  # A warning with {} for the name, if one is needed.
     columns: list[int]
     high: np.ndarray
     low: np.ndarray
@@ -45,9 +44,13 @@ def changes(design: Design) -> Iterator[Change]:
     """
     for name, levels in design.levels.items():
         variable = _Variable(design, name)
-        if not variable.columns:  # Its only interaction was left out.
+        uses = {
+            e: e.uses[e.variables.index(name)] for e in variable.expressions if name in e.variables
+        }
+        groups = [e for e, use in uses.items() if use == Use.LABEL | Use.GROUP]
+        if len(groups) == len(uses):  # It only groups rows, or its only interaction was left out.
             continue
-        if any(name in expression.variables for expression in design.reading_other_rows):
+        if groups or uses.keys() & design.reading_other_rows:
             yield variable.undefined("", _NOT_ITS_OWN)
         elif levels is not None and len(levels) > 1:
             baseline = variable.at_level(levels[0])
@@ -84,9 +87,7 @@ class _Variable:
 
     def along(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Its columns in these rows, which may repeat, had it always had these values there."""
-        names = {name for expression in self.expressions for name in expression.variables}
-        table: Table = {k: self.design.table[k].iloc[rows].reset_index(drop=True) for k in names}
-        table = {**table, self.name: pd.Series(values)}
+        table = {**subset(self.design.table, self.expressions, rows), self.name: pd.Series(values)}
         found = self.encoding.evaluate(table, self.expressions, lags=False)
         return self.encoding.matrix(found, slice(None), self.columns)
 
@@ -95,7 +96,7 @@ class _Variable:
         is_empty = high[1] | low[1]
         caveat = _NO_ROWS if is_empty.all() else _SOME_ROWS * bool(is_empty.any())
         if not (np.isfinite(high[0]).all() and np.isfinite(low[0]).all()):
-            step, caveat = np.nan, "has no effect, because the change leaves a term undefined."
+            step, caveat = np.nan, _UNDEFINED
         steps = np.where(is_empty, np.nan if is_empty.all() else 0, step)
         return Change(name, description, caveat, self.columns, high[0], low[0], steps)
 

@@ -113,8 +113,11 @@ def _pieces(
             reduced_rank=is_reduced,
             output="numpy",
         )
-    except (ValueError, TypeError) as error:
-        raise DataError(f"The contrasts of {expression.label!r} do not suit it. {error}") from error
+    except (ValueError, TypeError, IndexError) as error:
+        raise DataError(
+            f"The contrasts of {expression.label!r} do not suit it ({error}). To name a baseline, "
+            "write C(g, Treatment('b'))."
+        ) from error
     metadata = coding.__formulaic_metadata__
     return [
         Piece(expression, metadata.format.format(name="", field=field), column)

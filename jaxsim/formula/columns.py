@@ -4,6 +4,7 @@ import pandas as pd
 from pandas.api import types
 
 from jaxsim.errors import DataError
+from jaxsim.formula.expressions import Use
 from jaxsim.formula.frames import where
 from jaxsim.formula.labels import as_labels
 
@@ -14,24 +15,40 @@ MISSING_NUMBER |= {"#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"}  
 _WIDE = {code + 0xFEE0: code for code in b"+-.0123456789"}
 # A number as a spreadsheet may show it. A band such as <25 or [0, 10) is not one.
 _NUMBER_LIKE = r"[-+−(]?[$€£¥₹'-]?\s?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
+_BAND = r"[<>≤≥]=?\s?\d+|\d+\s?(?:\+|[-–]\s?\d+)"
+_MOST_BANDS = 12
 
 
-def numbers_or_labels(column: pd.Series) -> pd.Series:
+def read_column(column: pd.Series, use: Use) -> pd.Series:
     """Numbers as float64 and labels as categories, with NaN for what is missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
-    if holds_numbers(column):
+    if Use.LABEL in use and not use & (Use.BARE | Use.NUMBER):
+        return as_labels(column)
+    if holds_numbers(column):  # Outside C() they are still numbers, as in C(year) + year:x.
         return as_numbers(column)
-    if column.dtype.kind in "Mm":
+    if column.dtype.kind in "Mm" and Use.LABEL not in use:
         raise DataError(f"Column {column.name!r} holds dates or times. Convert it to a number.")
-    counts = column.value_counts(sort=False)
-    text = counts.index.astype(str).str.strip()
-    known = ~text.str.lower().isin(MISSING_NUMBER)
-    if counts[known & text.str.fullmatch(_NUMBER_LIKE)].sum() >= counts[known].sum() / 2:
-        return as_numbers(column)
-    labels = as_labels(column)
-    _refuse_unlikely_factor(labels)
+    labels = as_labels(column) if use & (Use.LABEL | Use.TEXT) else None
+    if Use.TEXT not in use and _spells_numbers(column):
+        numbers = as_numbers(column)
+        if labels is None or numbers.nunique() == labels[numbers.notna().to_numpy()].nunique():
+            return numbers
+    labels = as_labels(column) if labels is None else labels
+    if Use.LABEL not in use:
+        _refuse_unlikely_factor(labels)
     return labels
+
+
+def _spells_numbers(column: pd.Series) -> bool:
+    """Whether most of a column of text is numbers, and the rest are not bands such as 3+."""
+    counts = column.astype("string").value_counts(sort=False)
+    text = counts.index.str.strip()
+    known, is_number = ~text.str.lower().isin(MISSING_NUMBER), text.str.fullmatch(_NUMBER_LIKE)
+    is_band = text.str.fullmatch(_BAND)
+    if is_band.any() and known.sum() <= _MOST_BANDS and (is_band | text.str.isdigit())[known].all():
+        return False
+    return bool(counts[known & is_number].sum() >= counts[known].sum() / 2)
 
 
 def holds_numbers(column: pd.Series) -> bool:

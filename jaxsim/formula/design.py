@@ -10,11 +10,11 @@ import pandas as pd
 
 from jaxsim.arrays import is_two_valued
 from jaxsim.errors import DataError
-from jaxsim.formula.columns import as_numbers, holds_numbers, numbers_or_labels
+from jaxsim.formula.columns import read_column
 from jaxsim.formula.empty_cells import in_empty_cell
 from jaxsim.formula.encoding import Encoding, as_table, check_finite, encode, learn, levels_in
 from jaxsim.formula.evaluation import Table, Values
-from jaxsim.formula.expressions import Expression, Use
+from jaxsim.formula.expressions import Expression
 from jaxsim.formula.frames import as_frame, find, where
 from jaxsim.formula.labels import as_labels
 from jaxsim.formula.other_rows import check_continuation, reads_other_rows
@@ -101,6 +101,10 @@ class Design:
                 check_continuation(expression, memory, self.table, self.rows, table)
         values = encoding.evaluate(table, encoding.memories)
         complete = ~np.any([own.missing for own in values.values()], axis=0)
+        unfitted = complete & in_empty_cell(encoding.cells, values)
+        for expression, levels in encoding.dropped_levels.items():
+            unfitted |= complete & values[expression].categories().isin(levels)
+        complete &= ~unfitted
         x = encoding.checked_matrix(values, complete, data.index[complete])
         warnings = [
             f"Extrapolation: {e.label!r} is beyond the range that was fitted in "
@@ -108,11 +112,10 @@ class Design:
             for e, own in values.items()
             if (beyond := own.outside & complete).any()
         ]
-        if (empty := in_empty_cell(encoding.cells, values) & complete).any():
-            x, complete = x[~empty[complete]], complete & ~empty
+        if unfitted.any():
             warnings.append(
-                f"There is no prediction for {where(data.index, np.flatnonzero(empty))}, because "
-                "no fitted row has that combination of levels."
+                f"There is no prediction for {where(data.index, np.flatnonzero(unfitted))}, "
+                "because no fitted row has that level or combination of levels."
             )
         return NewRows(x, complete, data.index, warnings)
 
@@ -144,7 +147,7 @@ def build_design(
     named = {option: value for option, value in per_row.items() if isinstance(value, str)}
     parsed = parse(formula, tuple(map(str, data.columns)), (*named.values(), *reserved))
     uses = parsed.uses()
-    table = as_table(map(_as_used, find(data, uses), uses.values()))
+    table = as_table(map(read_column, find(data, uses), uses.values()))
     per_row = {k: read_option(k, value, data) for k, value in per_row.items()}
     if not table:
         raise DataError(f"The formula {formula!r} names no column.")
@@ -187,13 +190,6 @@ def build_design(
         table={name: table[name].copy() for name in encoding.dtypes},
         rows=rows,
     )
-
-
-def _as_used(column: pd.Series, use: Use) -> pd.Series:
-    """Outside C(), a column of numbers is still numbers, as in C(year) + year:x."""
-    if Use.LABEL not in use:
-        return numbers_or_labels(column)
-    return as_numbers(column) if use != Use.LABEL and holds_numbers(column) else as_labels(column)
 
 
 def _gaps_by_name(expression: Expression, values: Values, table: Table) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -26,10 +27,13 @@ class Cells(NamedTuple):
     left_out: list[str]  # The names of the covariates that the empty ones cost.
 
     def lack(self, values: Mapping[Expression, Values]) -> np.ndarray:
-        """A mask of the rows that are in no filled cell."""
-        return ~pd.MultiIndex.from_arrays([values[e].categories() for e in self.levels]).isin(
-            self.filled
-        )
+        """A mask of the rows that have levels of the fit's, but are in no filled cell."""
+        labels = [values[e].categories() for e in self.levels]
+        is_seen = [
+            values[e].labels is None or own.isin(levels)
+            for own, (e, levels) in zip(labels, self.levels.items(), strict=True)
+        ]
+        return reduce(np.logical_and, is_seen, ~pd.MultiIndex.from_arrays(labels).isin(self.filled))
 
     def message(self) -> str:
         """What was left out, and why."""
@@ -44,7 +48,7 @@ class Cells(NamedTuple):
         rest = prod(map(len, self.levels.values())) - len(filled) - len(named)
         return (
             f"No row has {', or '.join(named)}{f', or {rest} more combinations' * (rest > 0)}. So "
-            f"{listing(self.left_out)} is left out, and an empty cell has no prediction."
+            f"the fit leaves out {listing(self.left_out)}, and an empty cell has no prediction."
         )
 
 

@@ -12,10 +12,10 @@ from jaxsim.errors import DataError
 from jaxsim.formula.coding import Column, lay_out
 from jaxsim.formula.columns import as_numbers
 from jaxsim.formula.empty_cells import Cells, leave_out_empty_cells
-from jaxsim.formula.evaluation import Table, Values, evaluate
+from jaxsim.formula.evaluation import Memory, Table, Values, evaluate
 from jaxsim.formula.expressions import Expression
 from jaxsim.formula.frames import find, where
-from jaxsim.formula.labels import as_known
+from jaxsim.formula.labels import as_known, places
 from jaxsim.formula.parsing import Term, expressions_of
 from jaxsim.text import listing
 
@@ -24,12 +24,12 @@ class Learnt(NamedTuple):
     """An expression's values in the table that was fitted, and what it learnt from them."""
 
     values: Values
-    memory: dict[int, Any]
+    memory: Memory
 
 
 def learn(expression: Expression, table: Table, rows: np.ndarray) -> Learnt:
     """Evaluate on the whole table, with transforms that learn from a mask of its rows."""
-    memory: dict[int, Any] = {}
+    memory: Memory = {}
     return Learnt(evaluate(expression, table, memory, learn_from=rows), memory)
 
 
@@ -38,8 +38,9 @@ class Encoding:
     """How to compute the covariates of any rows."""
 
     dtypes: dict[str, pd.CategoricalDtype | None]  # Of each variable; None for numbers.
-    memories: dict[Expression, dict[int, Any]]
+    memories: dict[Expression, Memory]
     levels: dict[Expression, pd.Index]  # Of each factor, in the rows fitted.
+    dropped_levels: dict[Expression, pd.Index]  # Those that are only in the other rows.
     columns: list[Column]
     cells: Sequence[Cells] = ()  # For interactions that have empty ones.
 
@@ -92,8 +93,7 @@ class Encoding:
     def codes(self, expression: Expression, values: Values) -> np.ndarray:
         """Each row's place among a factor's fitted levels, or -1."""
         labels = values.categories()
-        place = {level: k for k, level in enumerate(self.levels[expression])}
-        return np.array([place.get(label, -1) for label in labels.categories] + [-1])[labels.codes]
+        return places(labels.categories, self.levels[expression])[labels.codes]
 
     def checked_matrix(
         self, values: Mapping[Expression, Values], rows: np.ndarray, index: pd.Index
@@ -102,7 +102,7 @@ class Encoding:
         x = self.matrix(values, slice(None) if rows.all() else rows)
         if not np.isfinite(x).all():
             for expression, own in values.items():
-                if own.labels is not None:
+                if own.labels is not None:  # If an unseen level is the cause, this says so.
                     fitted = pd.CategoricalDtype(self.levels[expression])
                     as_known(pd.Series(own.labels[rows], name=expression.subject), fitted)
             check_finite(x, self.names, index)
@@ -124,6 +124,7 @@ def encode(
         {name: dtype if dtype == "category" else None for name, dtype in dtypes.items()},
         {e: learnt[e].memory for e in values},
         levels,
+        {e: levels_in(values[e].labels).difference(own, sort=False) for e, own in levels.items()},
         lay_out(terms, values, levels),
     )
     x = encoding.checked_matrix(values, rows, index)

@@ -5,6 +5,8 @@ as center() or bs(), and the value of a summary such as x.median().
 """
 
 import ast
+import dataclasses
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -20,14 +22,14 @@ from jaxsim.formula.labels import as_known, as_labels
 from jaxsim.formula.transforms import FUNCTIONS, STATEFUL, Factor
 
 Table = Mapping[str, pd.Series]  # Columns of floats or categories, with rows numbered from 0.
+Memory = dict[tuple[str, int], Any]  # A "summary" or a "state", by the number of its call.
 
-# A row lacks a value if a column that it reads does, except through these calls. They fill gaps or
-# take values from other rows, so their own results say which rows lack one.
-_SETTLE_GAPS = {
-    *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num"),
-    *("isna", "isnull", "notna", "notnull", "isnan"),
-    *("lag", "shift", "diff", "pct_change"),
-}
+# A row lacks a value if a column that it reads does, except through calls that fill gaps or take
+# values from other rows. Their own results say which rows lack one.
+_TESTS = {"isna", "isnull", "notna", "notnull", "isnan"}
+_FILLS = {"fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num"}
+_WINDOWS = {"rolling", "expanding", "ewm"}
+_SETTLE_GAPS = _TESTS | _FILLS | {"lag", "shift", "diff", "pct_change", "transform"}
 
 
 class Values(NamedTuple):
@@ -54,7 +56,7 @@ class Values(NamedTuple):
 def evaluate(
     expression: Expression,
     table: Table,
-    memory: dict[int, Any],
+    memory: Memory,
     *,
     learn_from: np.ndarray | None = None,
     lags: bool = True,
@@ -63,7 +65,7 @@ def evaluate(
 
     Args:
         expression, table: What to evaluate, and on what.
-        memory: What was learnt, by the number of the call that learnt it.
+        memory: What was learnt from the rows fitted.
         learn_from: A mask of rows. If given, transforms learn from these and fill the `memory`.
         lags: If false, lag(x) is x, as it would be if x never changed.
     """
@@ -72,7 +74,7 @@ def evaluate(
     try:
         with np.errstate(all="ignore"):
             result = run.column(0) if expression.code == "_0" else run.result(expression.code)
-            return _as_values(result, expression, run)
+            values = _as_values(result, expression, run)
     except DataError:
         raise
     except Exception as error:  # The user's code may raise anything.
@@ -80,6 +82,10 @@ def evaluate(
             f"{expression.label!r} cannot be evaluated on these data. {type(error).__name__}: "
             f"{error}"
         ) from error
+    if run.tested.any():  # A gap that the expression tested for counts only if it left one.
+        left = run.tested & pd.isna(values.as_array()).any(axis=1)
+        values = values._replace(missing=values.missing | left)
+    return values
 
 
 def agree(first: np.ndarray, second: np.ndarray) -> bool:
@@ -90,43 +96,58 @@ def agree(first: np.ndarray, second: np.ndarray) -> bool:
     return np.allclose(first, second, rtol=1e-9, atol=1e-12 * size, equal_nan=True)
 
 
+@dataclasses.dataclass
 class _Run:
     """One evaluation. The compiled code reads columns and makes calls through its methods."""
 
-    def __init__(
-        self,
-        columns: list[pd.Series],
-        size: int,
-        memory: dict[int, Any],
-        learn_from: np.ndarray | None,
-        lags: bool,
-    ) -> None:
-        self._columns, self._memory, self._learn_from, self._lags = (
-            columns,
-            memory,
-            learn_from,
-            lags,
-        )
-        self.size, self.missing, self.outside = size, np.zeros(size, bool), False
+    columns: list[pd.Series]
+    size: int
+    memory: Memory
+    learn_from: np.ndarray | None
+    lags: bool
+
+    def __post_init__(self) -> None:
+        self.missing = self.tested = self.outside = np.zeros(self.size, bool)
 
     def result(self, code: str) -> Any:
         stateful = {name: partial(self._transform, f) for name, f in STATEFUL.items()}
-        return eval(_compiled(code), FUNCTIONS | stateful | {"lag": self._lag, "_run": self})
+        own = {"lag": self._lag, "_run": self, "_partial": partial}
+        return eval(_compiled(code), FUNCTIONS | stateful | own)
 
-    def column(self, k: int, has_method: bool = False) -> pd.Series:
-        column = self._columns[k]
-        self.missing = self.missing | column.isna().to_numpy()
-        if has_method and isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
-            return column.astype(object)  # So that g.map() gives numbers, and g.fillna() any text.
-        return column
+    def column(self, k: int, is_tested: bool = False) -> pd.Series:
+        gaps = self.columns[k].isna().to_numpy()
+        if is_tested:
+            self.tested = self.tested | gaps
+        else:
+            self.missing = self.missing | gaps
+        return self.columns[k]
+
+    def receiver(self, value: Any, method: str) -> Any:
+        """What a method is called on, in the form that the method needs to do as it says."""
+        if not isinstance(value, pd.Series):
+            return value
+        if value.dtype == "category" and (method == "map" or not value.cat.ordered):
+            return value.astype(object)  # So that g.map() gives numbers, and g.fillna() any text.
+        sees_gaps = method in _SETTLE_GAPS | _WINDOWS | {"groupby"}
+        return self._with_gaps(value) if sees_gaps and len(value) == self.size else value
+
+    def mask(self, value: Any) -> Any:
+        """True and False are held as 1 and 0, which would pick rows by number."""
+        is_flag = getattr(value, "dtype", None) == np.float64 and value.dropna().isin([0, 1]).all()
+        return value == 1 if is_flag else value
+
+    def shift(self, value: Any, *args: Any, **options: Any) -> Any:
+        return value.shift(*args, **options) if self.lags else value.shift(0)
 
     def call(self, number: int, settles_gaps: bool, compute: Callable[[], Any]) -> Any:
-        if number in self._memory:
-            return self._memory[number]
+        if ("summary", number) in self.memory:
+            return self.memory["summary", number]
         before, self.missing = self.missing, np.zeros(self.size, bool)
         value = compute()
-        if self._learn_from is not None and self._is_summary(value):
-            self._memory[number], self.missing = value, before
+        if self.learn_from is not None and self._is_summary(value):
+            if self.missing.any() and np.any(pd.isna(value)):  # NumPy's summaries skip no gaps.
+                value = self._without_gaps(compute)
+            self.memory["summary", number], self.missing = value, before
         elif settles_gaps and np.shape(value) == (self.size,):
             self.missing = before | np.asarray(pd.isna(value))
         else:
@@ -138,16 +159,26 @@ class _Run:
             return self.size not in value.shape
         return isinstance(value, np.generic | int | float | str)
 
+    def _with_gaps(self, column: pd.Series) -> pd.Series:
+        """Put back the gaps that a comparison such as x > 0 has turned into False."""
+        return (column.astype(float) if column.dtype == bool else column).mask(self.missing)
+
+    def _without_gaps(self, compute: Callable[[], Any]) -> Any:
+        whole, rows = vars(self).copy(), ~self.missing
+        self.columns = [column[rows].reset_index(drop=True) for column in self.columns]
+        self.size, self.learn_from = int(rows.sum()), None
+        self.__post_init__()
+        value = compute()
+        vars(self).update(whole)
+        return value
+
     def _lag(self, data: Any, k: int = 1, offset: int | None = None) -> pd.Series:
         steps = k if offset is None else offset  # formulaic has both names.
-        column = pd.Series(data)
-        column = column.astype(float) if column.dtype == bool else column
-        return column.mask(self.missing).shift(steps * self._lags)
+        return self.shift(self._with_gaps(pd.Series(data)), steps)
 
     def _transform(self, function: Any, x: Any, *args: Any, _number: int, **options: Any) -> Any:
-        x = np.asarray(x, float)
-        state = self._memory.setdefault(-_number, {})
-        if self._learn_from is not None and not (rows := self._learn_from & np.isfinite(x)).all():
+        x, state = np.asarray(x, float), self.memory.setdefault(("state", _number), {})
+        if self.learn_from is not None and not (rows := self.learn_from & np.isfinite(x)).all():
             function(x[rows], *args, _state=state, **options)
         value = function(x, *args, _state=state, **options)
         if "upper_bound" in state:
@@ -156,19 +187,24 @@ class _Run:
 
 
 class _ThroughRun(ast.NodeTransformer):
-    """Rewrite code to go through a `_Run`, numbering its calls from 1."""
+    """Rewrite code to go through a `_Run`, numbering its calls."""
 
-    def __init__(self) -> None:
-        self._count, self._lambdas = 0, 0
+    def __init__(self, code: str) -> None:
+        self._count, self._lambdas, tests = 0, 0, "|".join(_TESTS)
+        found = re.findall(rf"\b(_\d+)\.(?:{tests})\(|\b(?:{tests})\((_\d+)\)", code)
+        self._tested = {name for pair in found for name in pair}
 
-    def visit_Name(self, node: ast.Name, has_method: bool = False) -> ast.expr:
-        is_column = node.id[0] == "_" and node.id[1:].isdigit()
-        return _code(f"_run.column({node.id[1:]}, {has_method})") if is_column else node
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if not re.fullmatch(r"_\d+", node.id):
+            return node
+        return _code(f"_run.column({node.id[1:]}, {node.id in self._tested})")
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.attr != "cat":
-            return ast.Attribute(self.visit_Name(node.value, True), node.attr, node.ctx)
-        return self.generic_visit(node)
+        if node.attr == "cat" or self._lambdas:
+            return self.generic_visit(node)
+        receiver = f"_run.receiver({ast.unparse(self.visit(node.value))}, {node.attr!r})"
+        is_shift = node.attr == "shift"
+        return _code(f"_partial(_run.shift, {receiver})" if is_shift else f"{receiver}.{node.attr}")
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         """A function runs once for each row or group, so none of its results is a summary."""
@@ -189,11 +225,26 @@ class _ThroughRun(ast.NodeTransformer):
 
     visit_Subscript = visit_Call
 
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Subscript(slice=ast.Name() as flag) | ast.UnaryOp(ast.Invert(), flag):
+                flags = [flag]
+            case ast.Call(func=ast.Attribute(attr="where" | "mask"), args=[flag, *_]):
+                flags = [flag]
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+                flags = [left, right]
+            case _:
+                flags = []
+        for flag in flags:
+            if isinstance(flag, ast.Name) and re.fullmatch(r"_\d+", flag.id):
+                flag.id = f"_run.mask({ast.unparse(self.visit_Name(flag))})"
+        return super().generic_visit(node)
+
 
 def _settles_gaps(node: ast.AST) -> bool:
     match node:
         case ast.Call(func=ast.Attribute(value=ast.Call(func=ast.Attribute(attr=window)))) if (
-            window in ("rolling", "expanding", "ewm")
+            window in _WINDOWS
         ):
             return True
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
@@ -207,7 +258,7 @@ def _code(text: str) -> ast.expr:
 
 @lru_cache(maxsize=256)
 def _compiled(code: str) -> Any:
-    return compile(ast.unparse(_ThroughRun().visit(_code(code))), "<formula>", "eval")
+    return compile(ast.unparse(_ThroughRun(code).visit(_code(code))), "<formula>", "eval")
 
 
 def _as_values(result: Any, expression: Expression, run: _Run) -> Values:

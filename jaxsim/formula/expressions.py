@@ -20,12 +20,12 @@ _WORDS = re.compile(r"[^\W\d]\w*(?:[ .]\w*)*")
 class Use(enum.Flag):
     """What a formula does with a column, which says how the column is to be read."""
 
-    AS_IT_IS = enum.auto()  # Bare, so that its type decides between one column and dummies.
-    LABEL = enum.auto()  # In C().
+    BARE = enum.auto()  # So that its type decides between one column and dummies.
+    RESPONSE = enum.auto()  # Bare on the left: one number or two labels.
     NUMBER = enum.auto()  # In arithmetic or a transform.
-    RESPONSE = enum.auto()  # Bare on the left, so one number or two labels.
-    TEXT = enum.auto()  # In new rows, for a fit whose levels are text.
-    OTHER = enum.auto()  # As in g == 'a', which suits either.
+    LABEL = enum.auto()  # In C(), or as the labels of groups.
+    TEXT = enum.auto()  # Compared with text, so that its spelling matters.
+    GROUP = enum.auto()  # In groupby().
 
 
 class Expression(NamedTuple):
@@ -43,8 +43,8 @@ class Expression(NamedTuple):
 
     @property
     def has_lag(self) -> bool:
-        """Whether it calls lag()."""
-        return re.search(r"(?<![\w.])lag\(", self.code) is not None
+        """Whether it calls lag() or shift()."""
+        return re.search(r"(?<![\w.])lag\(|\.shift\(", self.code) is not None
 
 
 class Names:
@@ -82,7 +82,7 @@ class Names:
     def column_at(self, position: int) -> Expression:
         """The same by position, under its own name unless the formula has spelt it."""
         name = self.variables.setdefault(position, self.header.labels[position])
-        return Expression(name, "_0", (name,), (Use.AS_IT_IS,))
+        return Expression(name, "_0", (name,), (Use.BARE,))
 
     def expression(self, code: str) -> Expression:
         """The expression for Python code, as `hide` left it."""
@@ -93,17 +93,16 @@ class Names:
             raise DataError(f"In {label!r}, '^' is not a power: write '**'.")
         tree = _Unquote().visit(tree)
         local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        named = [
-            (node, parent)
-            for parent in ast.walk(tree)
-            for node in ast.iter_child_nodes(parent)
-            if isinstance(node, ast.Name) and node.id not in local
-        ]
+        parents = {node: p for p in ast.walk(tree) for node in ast.iter_child_nodes(p)}
         uses: dict[str, Use] = {}
-        for node, parent in named:
-            if self._is_column(node, parent):
+        for node, parent in parents.items():
+            if (
+                isinstance(node, ast.Name)
+                and node.id not in local
+                and self._is_column(node, parent)
+            ):
                 name = self.variables[self._position(node.id)]
-                uses[name] = uses.get(name, Use(0)) | _use(parent)
+                uses[name] = uses.get(name, Use(0)) | _use(node, parents)
                 node.id = f"_{list(uses).index(name)}"
         return Expression(label, ast.unparse(tree), tuple(uses), tuple(uses.values()))
 
@@ -146,14 +145,25 @@ def _is_plain(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
-def _use(parent: ast.AST) -> Use:
-    match parent:
+def _use(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> Use:
+    match parent := parents[node]:
+        case ast.List() | ast.Tuple() | ast.keyword():
+            return _use(parent, parents)
         case ast.Expression() | ast.Call(func=ast.Name(id="lag")):
-            return Use.AS_IT_IS
-        case ast.Call(func=ast.Name(id="C") | ast.Attribute(attr="groupby")):
+            return Use.BARE
+        case ast.Call(func=ast.Name(id="C")):
             return Use.LABEL
-        case ast.Compare(comparators=[ast.Constant(value=int() | float())]):
+        case ast.Call(func=ast.Attribute(attr="groupby")):
+            return Use.LABEL | Use.GROUP
+        case ast.Attribute(attr="cat" | "str"):
+            return Use.TEXT
+        case ast.Attribute(attr="isin" | "map" | "replace" | "fillna" | "eq" | "ne"):
+            parent = parents[parent]
+        case ast.Compare():
+            pass
+        case _:
             return Use.NUMBER
-        case ast.BinOp() | ast.UnaryOp() | ast.Call():
-            return Use.NUMBER
-    return Use.OTHER
+    values = [part.value for part in ast.walk(parent) if isinstance(part, ast.Constant)]
+    if any(isinstance(value, int) and value >= 2**53 for value in values):
+        return Use.LABEL  # An id, which a float cannot hold.
+    return Use.TEXT if any(isinstance(value, str) for value in values) else Use.NUMBER

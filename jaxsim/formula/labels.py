@@ -1,5 +1,6 @@
 """Labels of levels, clusters and groups: kept exact, and recognised however they are spelt."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -18,12 +19,20 @@ def as_labels(column: pd.Series) -> pd.Series:
     """Convert to categories: text without outer spaces, and 2.0 as 2."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
-    codes, values = pd.factorize(column)
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise DataError(f"Column {column.name!r} must hold one value a row ({error}).") from error
     if values.dtype.kind == "f":
         labels = _float_labels(values.to_numpy(), column.name)
     else:
         labels = [_label(value) for value in values]
-    levels = sorted(set(labels) - {None}, key=lambda label: (isinstance(label, str), label))
+    if values.dtype == object:  # Where 1 and "1" can both stand.
+        first: dict[str, Any] = {}
+        labels = [
+            label if label is None else first.setdefault(str(label), label) for label in labels
+        ]
+    levels = sorted(set(labels) - {None}, key=_order)
     return relabelled(column, codes, labels, pd.CategoricalDtype(levels))
 
 
@@ -63,8 +72,9 @@ def recognise(labels: Iterable[Any], levels: Iterable[Any]) -> list[Any]:
 def meaning(label: Any) -> Hashable:
     """What is left of a label without its spelling: "02" and 2.0 are 2, and "TRUE" is 1."""
     text = folded(str(label)).removesuffix(" 00:00:00")
+    plain = re.sub(r",(?!\d{3}$)", ".", text)  # The comma of 1,000 may not be a decimal mark.
     try:
-        number = Decimal({"true": "1", "false": "0"}.get(text, text).replace(",", "."))
+        number = Decimal({"true": "1", "false": "0"}.get(text, plain))
     except InvalidOperation:
         return text
     return number if number.is_finite() else text
@@ -74,9 +84,13 @@ def relabelled(
     column: pd.Series, codes: Any, labels: list[Any], dtype: pd.CategoricalDtype
 ) -> pd.Series:
     """The column in which code k stands for `labels[k]`. The code -1 and None are missing."""
-    place = {level: k for k, level in enumerate(dtype.categories)}
-    places = np.array([place.get(label, -1) for label in labels] + [-1])
-    return _from_codes(column, places[codes], dtype)
+    return _from_codes(column, places(labels, dtype.categories)[codes], dtype)
+
+
+def places(labels: Iterable[Any], levels: Iterable[Any]) -> np.ndarray:
+    """Each label's place among the levels, or -1; and a last -1, for the code of a gap."""
+    place = {level: k for k, level in enumerate(levels)}
+    return np.array([place.get(label, -1) for label in labels] + [-1])
 
 
 def _from_codes(column: pd.Series, codes: Any, dtype: pd.CategoricalDtype) -> pd.Series:
@@ -93,6 +107,11 @@ def _float_labels(values: np.ndarray, name: Hashable) -> list[Any]:
     if values.dtype != float:  # By way of its shortest spelling, a float32's 1.1 stays 1.1.
         values = values.astype(str).astype(float)
     return [_label(value) for value in values.tolist()]
+
+
+def _order(label: Any) -> tuple[str, Any]:
+    """Numbers first; labels of different types cannot be compared."""
+    return "" if isinstance(label, int | float) else type(label).__name__, label
 
 
 def _label(value: Any) -> Any:

@@ -1,17 +1,18 @@
 """Terms whose value in one row depends on other rows, such as a lag or a rank."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from jaxsim.errors import DataError
-from jaxsim.formula.evaluation import Table, agree, evaluate
+from jaxsim.formula.evaluation import Memory, Table, agree, evaluate
 from jaxsim.formula.expressions import Expression
 
 _GROWTH = 4
 
 
-def reads_other_rows(expression: Expression, table: Table, memory: dict[int, Any]) -> bool:
+def reads_other_rows(expression: Expression, table: Table, memory: Memory) -> bool:
     """Whether it does so other than through lag(), or a summary that the `memory` holds.
 
     An expression is any Python, so this is found by trial. The rows are shuffled, which shows up a
@@ -26,7 +27,7 @@ def reads_other_rows(expression: Expression, table: Table, memory: dict[int, Any
     while len(order):
         rows, order, size = order[:size], order[size:], size * _GROWTH
         try:
-            found = evaluate(expression, subset(table, expression, rows), memory, lags=False)
+            found = evaluate(expression, subset(table, [expression], rows), memory, lags=False)
         except DataError:
             return True
         if found.missing.any() or not agree(expected[rows], found.as_array()):
@@ -35,14 +36,15 @@ def reads_other_rows(expression: Expression, table: Table, memory: dict[int, Any
 
 
 def check_continuation(
-    expression: Expression, memory: dict[int, Any], fitted: Table, rows: np.ndarray, new: Table
+    expression: Expression, memory: Memory, fitted: Table, rows: np.ndarray, new: Table
 ) -> None:
     """Refuse new rows for such a term, unless they are the fit's table, perhaps with rows added.
 
     Nothing else says which rows are neighbours: every other row of a series looks like a series.
     """
     names = expression.variables or list(fitted)
-    if all(new[name].iloc[: len(rows)].equals(fitted[name]) for name in names):
+    pairs = ([np.asarray(table[name][: len(rows)]) for table in (fitted, new)] for name in names)
+    if all(agree(*pair) for pair in pairs):
         before, after = (evaluate(expression, table, memory).as_array() for table in (fitted, new))
         if agree(before[rows], after[: len(rows)][rows]):
             return
@@ -53,7 +55,7 @@ def check_continuation(
     )
 
 
-def subset(table: Table, expression: Expression, rows: Any) -> Table:
-    """Some rows of the columns that an expression reads."""
-    names = expression.variables or list(table)[:1]
+def subset(table: Table, expressions: Iterable[Expression], rows: Any) -> Table:
+    """Some rows of the columns that these expressions read."""
+    names = {name for e in expressions for name in e.variables} or list(table)[:1]
     return {name: table[name].iloc[rows].reset_index(drop=True) for name in names}

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,9 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
         raise DataError(f"{path} has no header row in its first {HEADER_WITHIN} lines.")
     body = ("\n" * above + text[sum(map(len, lines[:above])) :]).encode()
     uses = reading.uses(names)
-    labels = [k for k, use in uses.items() if Use.LABEL in use]
+    labels = [k for k, use in uses.items() if use & (Use.LABEL | Use.TEXT)]
 
-    def parse(dtype: Any) -> pd.DataFrame:
+    def parse(dtype: Any, missing: Sequence[str] = reading.missing) -> pd.DataFrame:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)  # It would drop cells.
@@ -52,7 +53,7 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
                     skipinitialspace=True,
                     skip_blank_lines=False,
                     keep_default_na=False,
-                    na_values=reading.missing,
+                    na_values=missing,
                     low_memory=False,
                 )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
@@ -63,7 +64,10 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
                 f"cells that hold {separator!r}."
             ) from error
         frame.index = pd.RangeIndex(above + 1, above + 1 + len(frame), name="line")
-        return frame.dropna(how="all")
+        filled = frame.dropna(how="all")
+        has_holes = len(filled) and filled.index[-1] - above > len(filled)
+        # A line of NAs is a row that a lag must not skip, where an empty line is not.
+        return frame.loc[parse(str, [""]).index] if has_holes and missing != [""] else filled
 
     if reading.verbatim:
         return reading.with_names(parse(str), names)
@@ -81,8 +85,7 @@ def read_delimited(path: Path, reading: Reading) -> pd.DataFrame:
             frame[k] = column
     likely = mark or reading.likely_decimal or ("," if separator == ";" else ".")
     for k in labels:
-        if Use.TEXT not in uses[k]:
-            frame[k] = plain_labels(frame[k], likely)
+        frame[k] = plain_labels(frame[k], uses[k], likely)
     frame = reading.with_names(frame, names)
     frame.attrs["decimal"] = mark
     return frame

@@ -45,7 +45,7 @@ def effects_table(
         extrapolated=record.extrapolated,
         change=list(described.values()),
     )
-    return table, [f"{listing(names)} {caveat}" for caveat, names in concerned.items() if caveat]
+    return table, [caveat.format(listing(names)) for caveat, names in concerned.items() if caveat]
 
 
 @jax.jit

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pandas.io.stata import StataReader
 from pyarrow import parquet
 
 from jaxsim.errors import DataError
-from jaxsim.formula.columns import MISSING_NUMBER, holds_numbers
+from jaxsim.formula.columns import holds_numbers
 from jaxsim.formula.expressions import Use
 from jaxsim.formula.frames import exact_integers
 from jaxsim.formula.labels import as_labels
@@ -69,7 +70,9 @@ def _read_stata(path: Path, reading: Reading) -> pd.DataFrame:
             dates = pd.read_stata(path, convert_categoricals=False).select_dtypes("datetime")
             return frame.assign(**{k: v for k, v in dates.items() if not _is_year(v, frame[k])})
     uses = {frame.columns[k]: use for k, use in reading.uses(list(frame.columns)).items()}
-    wanted = [name for name, use in uses.items() if Use.NUMBER not in use]
+    # New rows have codes where the fit had numbers as levels.
+    as_codes = Use.NUMBER if reading.levels is None else Use.NUMBER | Use.LABEL
+    wanted = [name for name, use in uses.items() if Use.TEXT in use or not use & as_codes]
     with _reading(path), StataReader(path, convert_dates=False) as reader:
         # pandas refuses codes that share a label. These are the tables that it goes on to apply.
         for labels in reader.value_labels().values():
@@ -80,7 +83,8 @@ def _read_stata(path: Path, reading: Reading) -> pd.DataFrame:
         labelled = reader.read(columns=wanted).select_dtypes("category") if wanted else {}
     for name, column in labelled.items():
         levels = column.cat.categories
-        is_score = Use.RESPONSE in uses[name] and len(levels) > 2
+        steps = np.diff(np.unique(frame[name].dropna()))  # 1 to 5 is a score, but not with a 99.
+        is_score = Use.RESPONSE in uses[name] and len(levels) > 2 and np.ptp(steps) == 0
         if levels.inferred_type == "string" and not is_score:
             frame[name] = column
     return frame
@@ -121,11 +125,11 @@ def _read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     body = sheets[name].iloc[1 - above :].dropna(how="all")
     body, texts = body.set_axis(body.index + 1), {}
     if reading.verbatim:
-        return reading.with_names(body.apply(_with_own_type), names)
+        return reading.with_names(body, names)
     for k, use in reading.uses(names).items():
         cells = body[k].rename(names[k])
-        if Use.LABEL in use:
-            body[k] = _as_text(cells) if Use.TEXT in use else plain_labels(_as_text(cells), ".")
+        if use & (Use.LABEL | Use.TEXT):
+            body[k] = plain_labels(_as_text(cells), use, ".")
         elif not holds_numbers(cells) and has_marks(cells):  # Numbers entered as text.
             texts[k] = cells[cells.map(type).isin([str])].astype("string")
     plain, _ = with_plain_numbers(texts, reading.decimal, reading.likely_decimal, "")
@@ -138,13 +142,6 @@ def _as_text(cells: pd.Series) -> pd.Series:
     """So that a label is the same whether its cell is formatted as a number or as text."""
     as_labels(cells[cells.map(type).isin([int, float])].astype(float))  # Refuses rounded ids.
     return cells.astype("string")
-
-
-def _with_own_type(cells: pd.Series) -> pd.Series:
-    """A column of numbers, dates or truth values as such, even if marks such as n/a are in it."""
-    values = cells.mask(cells.astype("string").str.strip().str.lower().isin(MISSING_NUMBER))
-    typed = values.infer_objects().convert_dtypes()
-    return cells if values.isna().all() or typed.dtype.kind == "O" else typed
 
 
 def _best_row(cells: pd.DataFrame, reading: Reading) -> tuple[int, int, int, list[str]]:

@@ -77,12 +77,17 @@ class Files(NamedTuple):
         pictures = [(self.plot, results.plot())] if self.plot else []
         pictures += [(self.plot_path, results.plot_path())] if self.plot_path else []
         if self.new is not None and self.predictions is not None:
-            text = self.encoding, self.new_sheet, self.decimal, decimal
-            reading = Reading("", {}, results.variables, *text)
+            reading = Reading(
+                levels=results.variables,
+                encoding=self.encoding,
+                sheet=self.new_sheet,
+                decimal=self.decimal,
+                likely_decimal=decimal,
+            )
             rows = read_table(self.new, reading._replace(verbatim=True))
             predictions = results.predict(read_table(self.new, reading)).reindex(rows.index)
             if missing := int(predictions.isna().sum()):
-                message = f"{missing} of {len(rows)} new rows lack a value, and have no prediction."
+                message = f"{missing} of {len(rows)} new rows have no prediction."
                 warnings.warn(message, FitWarning, stacklevel=1)
             outputs.write_predictions(self.predictions, rows, predictions)
         for path, figure in pictures:

@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
     @property
     def missing(self) -> Sequence[str]:
-        """The cells that are."""
+        """The cells that count as missing."""
         return [""] if self.verbatim else MISSING_ANYWHERE
 
     def named(self, cells: Sequence[str]) -> list[bool]:
@@ -64,7 +64,7 @@ class Reading(NamedTuple):
 def _use_in_fit(levels: pd.Index | None) -> Use:
     if levels is None:
         return Use.NUMBER
-    return Use.LABEL | (Use.NUMBER if levels.dtype.kind in "iuf" else Use.TEXT)
+    return Use.LABEL if levels.dtype.kind in "iuf" else Use.TEXT
 
 
 @lru_cache(maxsize=4)

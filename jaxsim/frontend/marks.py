@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from jaxsim.errors import DataError
+from jaxsim.formula.columns import MISSING_NUMBER, holds_numbers
+from jaxsim.formula.expressions import Use
 from jaxsim.formula.frames import where
 
 _SPACES = " \xa0\u202f'"
@@ -69,21 +71,25 @@ def _plain_numbers(cells: pd.Series, mark: str) -> pd.Series:
     return cells.mask(is_number, _without_marks(cells, mark))
 
 
-def plain_labels(cells: pd.Series, likely_mark: str) -> pd.Series:
+def plain_labels(cells: pd.Series, use: Use, likely_mark: str) -> pd.Series:
     """Labels as numbers, or as true and false, unless that would merge any.
 
     So 01 and 02 are 1 and 2, but the codes 1.1 and 1.10, or ids of 18 digits, stay text.
     """
+    if Use.TEXT in use:
+        return cells
+    if use & (Use.BARE | Use.NUMBER):  # It may be numbers, among which ? and the like are missing.
+        is_mark = cells.astype("string").str.strip().str.lower().isin(MISSING_NUMBER)
+        numbers = plain_labels(cells.mask(is_mark), Use.LABEL, likely_mark)
+        return numbers if holds_numbers(numbers) else cells
     codes, values = pd.factorize(cells.astype("string").str.strip().replace("", None))
     spelt = pd.Series(values, dtype="string")
     mark = max(likely_mark, _OTHER[likely_mark], key=lambda mark: _is_number(spelt, mark).sum())
     plain = _without_marks(spelt, mark).where(_is_number(spelt, mark))
     numbers = plain.str.replace("−", "-").astype("Float64")
-    # Whole numbers gain a ".0" in some programs when a column has a gap.
-    distinct = plain.str.replace(r"\.0*$", "", regex=True).nunique()
     if spelt.str.lower().isin(["true", "false"]).all():
         labels = (spelt.str.lower() == "true").array
-    elif (numbers.abs() < 2**53).fillna(False).all() and numbers.nunique() == distinct:
+    elif (numbers.abs() < 2**53).fillna(False).all() and numbers.is_unique:
         labels = numbers.array
     elif numbers.notna().any():  # So that 2 comes before 10, as it would among numbers.
         order = np.lexsort([spelt.to_numpy(str), numbers.to_numpy(float, na_value=np.inf)])

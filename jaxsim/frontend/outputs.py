@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
+from jaxsim.formula.columns import MISSING_NUMBER
 from jaxsim.frontend.files import PARQUET
 from jaxsim.text import listing
 
@@ -50,13 +53,27 @@ def write_predictions(path: Path, rows: pd.DataFrame, predictions: pd.Series) ->
         name += "_"
     table, ending = rows.assign(**{name: predictions}), path.suffix.lower()
     if ending in PARQUET:
-        table.columns = [str(label) or f"column {k}" for k, label in enumerate(table.columns, 1)]
-        mixed = [label for label, kind in table.dtypes.items() if kind == "object"]
-        return _write(path, table.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
+        names = [str(label) or f"column {k}" for k, label in enumerate(table.columns, 1)]
+        columns = [_typed(column) for _, column in table.items()]
+        parquet.write_table(pa.table(columns, names), content := io.BytesIO())
+        return _write(path, content.getvalue())
     separator = "," if ending == ".csv" else "\t"
     header = _cells(pd.Series(table.columns, dtype=object))
     lines = [header, *zip(*(_cells(column) for _, column in table.items()), strict=True)]
     return _write(path, "".join(separator.join(line) + "\n" for line in lines).encode())
+
+
+def _typed(column: pd.Series) -> Any:
+    """As an Arrow array. A workbook's column has its cells' type, if they share one."""
+    if column.dtype != object:
+        return pa.array(column, from_pandas=True)
+    text = column.astype("string")
+    values = column.mask(text.str.strip().str.lower().isin(MISSING_NUMBER))
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("mixed-integer-float", "integer") and values.abs().max() >= 2**53:
+        return pa.array(values.astype(float), from_pandas=True)
+    is_text = kind in ("string", "mixed", "mixed-integer", "empty") or values.isna().all()
+    return pa.array(text if is_text else values, from_pandas=True)
 
 
 def _cells(column: pd.Series) -> list[str]:
@@ -64,7 +81,7 @@ def _cells(column: pd.Series) -> list[str]:
 
     The csv module quotes only for the file's own separator, but a spreadsheet may split at any.
     """
-    cells = column.astype(object) if column.dtype.kind == "O" else column
+    cells = column.astype(object).map(str, "ignore") if column.dtype.kind in "OS" else column
     text = cells.astype("string").fillna("")
     if column.dtype.kind in "biufM":
         return text.tolist()
