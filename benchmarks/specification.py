@@ -13,7 +13,7 @@ from designs import draw
 from methods import once, seconds
 
 import jaxsim
-from jaxsim.figures import new_figure
+from jaxsim.core.figures import new_figure
 
 TESTS = {
     "Stute-Zhu": {"method": "stute_zhu_test", "draws": 199},

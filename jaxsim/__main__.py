@@ -1,5 +1,5 @@
 """`python -m jaxsim` is the `jaxsim` command."""
 
-from jaxsim.frontend.cli import main
+from jaxsim.cli.app import main
 
 main()

@@ -6,7 +6,7 @@ A chart sets how coefficients and their covariance are reported, never the direc
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import blank_absent, check_choice, full_precision, standard_deviation
+from jaxsim.core.arrays import blank_absent, check_choice, full_precision, standard_deviation
 
 CHARTS = ("sphere", "first", "standard")
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_positive, check_choice
+from jaxsim.core.arrays import as_positive, check_choice
 
 _STATIC = {"static": True}
 

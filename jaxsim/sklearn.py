@@ -12,15 +12,15 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxsim.arrays import MAX_COVARIATES
-from jaxsim.errors import FitWarning
+from jaxsim.core.arrays import MAX_COVARIATES
+from jaxsim.core.errors import FitWarning
+from jaxsim.core.status import Status
+from jaxsim.estimators.fits import PartialFit
 from jaxsim.formula.per_row import DTYPES, read_option, take_per_row
 from jaxsim.formula.redundancy import independent_columns
 from jaxsim.frontend.analysis import pad
 from jaxsim.frontend.matrices import fit_matrix, has_spare_rows
 from jaxsim.inference.prediction import predict
-from jaxsim.records import PartialFit
-from jaxsim.status import Status
 
 _ACCEPTED: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr"}
 _BY_COLUMN = {"start", "support", "index_fn"}  # Options that count on every column.

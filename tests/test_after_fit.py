@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import jaxsim
-from jaxsim import devices
+from jaxsim.core import devices
 
 pytestmark = pytest.mark.xdist_group("core")
 

@@ -5,7 +5,8 @@ import pytest
 from oracle import THETA
 
 import jaxsim
-from jaxsim import Status, devices
+from jaxsim import Status
+from jaxsim.core import devices
 
 pytestmark = pytest.mark.xdist_group("core")
 

@@ -12,9 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxsim
+from jaxsim.cli.app import app
 from jaxsim.frontend import cache
 from jaxsim.frontend.analysis import analyse
-from jaxsim.frontend.cli import app
 
 pytestmark = pytest.mark.xdist_group("front_door")
 
@@ -95,7 +95,7 @@ def test_options_that_leave_no_mark_on_the_output_reach_the_analysis(file, monke
         raise ValueError("Seen.")
 
     seen = {}
-    monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", analyse_once)
+    monkeypatch.setattr("jaxsim.cli.fit_command.analyse_once", analyse_once)
     CliRunner().invoke(app, ["fit", str(file), FORMULA, "--no-refine", "--key", "4"])
     assert (seen["refine"], seen["key"]) == (False, [0, 4])
 
@@ -158,7 +158,7 @@ def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypat
 
 def test_predictions_keep_their_rows_and_nothing_is_overwritten(file, frame, monkeypatch):
     monkeypatch.chdir(file.parent)
-    monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", lambda _, *call: analyse(*call))
+    monkeypatch.setattr("jaxsim.cli.fit_command.analyse_once", lambda _, *call: analyse(*call))
     lines = ["New rows", "X3;;=note;x2;x1", "0,5;007;NA;-1;0", ";8;=1+1;0;0", "", "0;9;@a;0,25;1"]
     (file.parent / "new.csv").write_text("\n".join(lines))
     arguments = ["fit", "data.csv", FORMULA, "--predict", "new.csv", "--output", "out.csv"]

@@ -7,9 +7,9 @@ import pytest
 from oracle import KERNELS, dense_density, dense_shares
 from scipy.special import ndtr
 
-from jaxsim.clusters import MISSING
-from jaxsim.smoothing import conditional
-from jaxsim.smoothing.conditional import density_at, leave_out_density, quantiles_at
+from jaxsim.core.clusters import MISSING
+from jaxsim.smoothers.kernel import conditional
+from jaxsim.smoothers.kernel.conditional import density_at, leave_out_density, quantiles_at
 
 pytestmark = pytest.mark.xdist_group("conditional")
 

@@ -11,7 +11,7 @@ from oracle import THETA
 from scipy.special import expit
 
 import jaxsim
-from jaxsim.linear.algebra import inverse_root
+from jaxsim.core.algebra import inverse_root
 
 CLUSTER = np.arange(200) % 40
 FITS = {

@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 
 import jaxsim
 from jaxsim import Status
-from jaxsim.frontend import fit_command
+from jaxsim.cli import fit_command
+from jaxsim.cli.app import app
+from jaxsim.estimators.fits import Fit
 from jaxsim.frontend.analysis import analyse
-from jaxsim.frontend.cli import app
-from jaxsim.records import Fit
 
 ROOT = Path(__file__).parents[1]
 

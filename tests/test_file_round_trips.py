@@ -13,8 +13,8 @@ from pyarrow import parquet
 from typer.testing import CliRunner
 
 import jaxsim
+from jaxsim.cli.app import app
 from jaxsim.frontend.analysis import analyse
-from jaxsim.frontend.cli import app
 
 pytestmark = pytest.mark.xdist_group("formulas")
 
@@ -35,7 +35,7 @@ def table():
 def run(tmp_path, monkeypatch):
     """Fit a file and predict for it, or for another; return the JSON and the output's path."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxsim.frontend.fit_command.analyse_once", lambda _, *call: analyse(*call))
+    monkeypatch.setattr("jaxsim.cli.fit_command.analyse_once", lambda _, *call: analyse(*call))
 
     def run(file, formula, *flags, new=None, output="out.csv"):
         flags += ("--predict", new or file, "--output", output, "--overwrite", "--no-cache")

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from jaxsim import DataError
+from jaxsim.cli.files import read_table
+from jaxsim.cli.header import Reading
+from jaxsim.cli.outputs import write_predictions
 from jaxsim.formula.design import build_design
-from jaxsim.frontend.files import read_table
-from jaxsim.frontend.header import Reading
-from jaxsim.frontend.outputs import write_predictions
 
 FORMULA = "y ~ x + g"
 CLEAN = "y,x,g\n1.5,2,None\n2.25,-1,some\n0.5,4,None\n"

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import jaxsim
-from jaxsim.frontend import fit_figure
+from jaxsim.reports import fit_figure
 
 pytestmark = pytest.mark.xdist_group("front_door")
 

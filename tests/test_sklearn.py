@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jaxsim
-from jaxsim.estimators.profiled import fit_mean
+from jaxsim.estimators.pipeline import fit_mean
 from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
 pytestmark = pytest.mark.xdist_group("sklearn")

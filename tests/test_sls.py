@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 import jaxsim
 from jaxsim import Status
-from jaxsim.search.minimize import minimize
+from jaxsim.solvers.minimize import minimize
 
 pytestmark = pytest.mark.xdist_group("core")
 

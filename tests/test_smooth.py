@@ -5,8 +5,9 @@ import pytest
 from oracle import KERNELS, dense_smooth, log_kernel
 
 import jaxsim
-from jaxsim.smoothing import recurrence, spline
-from jaxsim.smoothing.local import leave_out
+from jaxsim.smoothers import spline
+from jaxsim.smoothers.kernel import recurrence
+from jaxsim.smoothers.kernel.local import leave_out
 
 pytestmark = pytest.mark.xdist_group("smooth")
 
@@ -104,7 +105,7 @@ def test_leave_out_gives_mean_and_line_in_sorted_order_or_nan():
             expected, _ = dense(INDEX, Y[:, 0], H, "matern", degree, WEIGHTS, None, True, CLUSTER)
             np.testing.assert_allclose(actual[present], expected[present], atol=1e-10)
             assert np.isfinite(actual).all()
-    missing = np.where(np.arange(80) == present.argmax(), jaxsim.clusters.MISSING, CLUSTER)
+    missing = np.where(np.arange(80) == present.argmax(), jaxsim.core.clusters.MISSING, CLUSTER)
     assert np.isnan(fit(missing)).all()
     assert np.isnan(fit(np.where(present, 7, CLUSTER))).all()
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 import jaxsim
-from jaxsim.frontend.cli import app
+from jaxsim.cli.app import app
 from jaxsim.studies import config, runner
 
 pytestmark = pytest.mark.xdist_group("study_files")
@@ -163,7 +163,7 @@ def test_the_shipped_studies_are_valid(path, monkeypatch):
 SCRIPT = """
 import sys, jax, numpy as np
 import jaxsim
-from jaxsim.frontend.cli import app
+from jaxsim.cli.app import app
 app(["simulate", *sys.argv[2:]], standalone_mode=False)
 with jax.enable_x64(True):
     x = np.random.default_rng(0).normal(size=(5, 60, 2))

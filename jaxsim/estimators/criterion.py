@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.arrays import (
+from jaxsim.core.arrays import (
     as_data,
     as_positive,
     as_trim,
@@ -17,10 +17,10 @@ from jaxsim.arrays import (
     fill_absent,
     full_precision,
 )
-from jaxsim.clusters import as_cluster
+from jaxsim.core.clusters import as_cluster
 from jaxsim.families import Family
-from jaxsim.search.bandwidth import Losses
-from jaxsim.smoothing.local import check_smoother, leave_out
+from jaxsim.smoothers.kernel.local import check_smoother, leave_out
+from jaxsim.solvers.bandwidth import Losses
 
 
 def sls_criterion(

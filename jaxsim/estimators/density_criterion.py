@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool
 
 from jaxsim import kernels
-from jaxsim.arrays import (
+from jaxsim.core.arrays import (
     as_float,
     as_positive,
     blank_absent,
@@ -18,8 +18,8 @@ from jaxsim.arrays import (
     standard_deviation,
 )
 from jaxsim.estimators.criterion import Rows, criterion_arguments
-from jaxsim.search.bandwidth import Losses
-from jaxsim.smoothing.conditional import leave_out_density
+from jaxsim.smoothers.kernel.conditional import leave_out_density
+from jaxsim.solvers.bandwidth import Losses
 
 _LEAST_DENSITY = 1e-4  # For y of sd 1, so that one far response cannot decide the fit.
 

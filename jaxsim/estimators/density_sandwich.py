@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsim.core.whitening import tame_response
+from jaxsim.estimators.fits import Errors, IndexFit, Influence
 from jaxsim.estimators.sandwich import Equation, free_root
-from jaxsim.estimators.setup import resume
-from jaxsim.linear.scaling import tame_response
-from jaxsim.records import Errors, IndexFit, Influence
-from jaxsim.search.density_score import curvature, density_score
+from jaxsim.model.setup import resume
+from jaxsim.solvers.density_score import curvature, density_score
 
 
 def density_influence(fit: IndexFit, x: Array, y: Array, errors: Errors) -> Influence:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts
-from jaxsim.arrays import (
+from jaxsim.core.arrays import (
     MAX_COVARIATES,
     as_data,
     as_float,
@@ -20,12 +20,12 @@ from jaxsim.arrays import (
     check_count,
     check_positive,
 )
-from jaxsim.clusters import as_cluster
+from jaxsim.core.clusters import as_cluster
 from jaxsim.estimators.direct.names import DIRECT
+from jaxsim.estimators.fits import Inputs, Spec
 from jaxsim.estimators.signatures import sharing
 from jaxsim.families import Family
-from jaxsim.records import Inputs, Spec
-from jaxsim.smoothing.local import check_smoother
+from jaxsim.smoothers.kernel.local import check_smoother
 
 
 class Call(NamedTuple):

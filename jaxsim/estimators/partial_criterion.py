@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import (
+from jaxsim.core.arrays import (
     as_positive,
     as_vector,
     blank_absent,
@@ -18,9 +18,9 @@ from jaxsim.arrays import (
 )
 from jaxsim.estimators.criterion import Rows, criterion_arguments, known_family
 from jaxsim.families import Family
-from jaxsim.linear.likelihood import Likelihood
-from jaxsim.search.bandwidth import Losses
-from jaxsim.smoothing.local import check_smoother, leave_out
+from jaxsim.model.loss import Likelihood
+from jaxsim.smoothers.kernel.local import check_smoother, leave_out
+from jaxsim.solvers.bandwidth import Losses
 
 _SCORING_STEPS = 4
 

@@ -9,27 +9,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsim.arrays import fill_absent, full_precision
-from jaxsim.derivatives import as_root
+from jaxsim.core.arrays import fill_absent, full_precision
+from jaxsim.core.derivatives import as_root
+from jaxsim.core.loops import search
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.criterion import Rows
+from jaxsim.estimators.fits import Inputs, PartialFit, Path, Spec
 from jaxsim.estimators.partial_criterion import OffsetSmoother
-from jaxsim.estimators.partial_starts import partial_starts
 from jaxsim.estimators.pilot import adjust, needs_pilot
 from jaxsim.estimators.problem import KernelProblem, kernel_floor, spline_width
 from jaxsim.estimators.report import Smoothing, report
-from jaxsim.estimators.setup import set_up
-from jaxsim.linear.regression import regress
-from jaxsim.linear.scaling import Sample
-from jaxsim.loops import search
-from jaxsim.records import Inputs, PartialFit, Path, Spec
-from jaxsim.search.evidence import chance
-from jaxsim.search.finish import Found, finish
-from jaxsim.search.model import Model
-from jaxsim.search.partial import PartialIndex, orthogonal
-from jaxsim.search.path import lambdas
-from jaxsim.search.stationary import equations
-from jaxsim.search.supports import Candidates, choose_support
-from jaxsim.status import Status
+from jaxsim.model.objective import Model
+from jaxsim.model.partial_index import PartialIndex, orthogonal
+from jaxsim.model.setup import set_up
+from jaxsim.solvers.evidence import chance
+from jaxsim.solvers.implicit import equations
+from jaxsim.solvers.multistart import Found, finish
+from jaxsim.solvers.partial_starts import partial_starts
+from jaxsim.solvers.regression import regress
+from jaxsim.solvers.selection.path import lambdas
+from jaxsim.solvers.selection.supports import Candidates, choose_support
 
 _MISSED = 1e-3
 

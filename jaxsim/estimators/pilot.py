@@ -8,17 +8,17 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxsim import kernels
-from jaxsim.clusters import cluster_sums
-from jaxsim.estimators.setup import Setup
+from jaxsim.core.clusters import cluster_sums
+from jaxsim.core.whitening import Sample, effective
+from jaxsim.estimators.fits import Inputs, Spec
 from jaxsim.estimators.variance import estimate_variance
 from jaxsim.families import Family
-from jaxsim.linear.likelihood import Likelihood
-from jaxsim.linear.scaling import Sample, effective
-from jaxsim.records import Inputs, Spec
-from jaxsim.search.model import Model
-from jaxsim.search.stationary import Optimum
-from jaxsim.smoothing.local import smooth
-from jaxsim.smoothing.spline import link_sums, solve_link
+from jaxsim.model.loss import Likelihood
+from jaxsim.model.objective import Model
+from jaxsim.model.setup import Setup
+from jaxsim.smoothers.kernel.local import smooth
+from jaxsim.smoothers.spline import link_sums, solve_link
+from jaxsim.solvers.implicit import Optimum
 
 _LEAST_VARIANCE = 0.01  # Of the mean variance: no row may count as more than 100.
 

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsim import kernels
-from jaxsim.arrays import standard_deviation
+from jaxsim.core.arrays import standard_deviation
+from jaxsim.core.subsample import subsample
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.criterion import Rows
-from jaxsim.linear.scaling import Sample
-from jaxsim.linear.subsample import subsample
-from jaxsim.records import Inputs, Spec
-from jaxsim.search.bandwidth import Losses, bandwidth_floor, cross_validate
-from jaxsim.search.index import Index
+from jaxsim.estimators.fits import Inputs, Spec
+from jaxsim.model.index import Index
+from jaxsim.solvers.bandwidth import Losses, bandwidth_floor, cross_validate
 
 _BANDWIDTH_ROWS = 4096
 

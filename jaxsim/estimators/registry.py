@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Array
 
-from jaxsim.estimators import m_estimators, partially_linear, sml
+from jaxsim.estimators import plsim, sls, sml
 from jaxsim.estimators.density_sandwich import density_influence
 from jaxsim.estimators.direct.fitting import direct_influence, fit_direct
 from jaxsim.estimators.direct.names import DIRECT
+from jaxsim.estimators.fits import Errors, Fit, Influence
 from jaxsim.estimators.partial_fit import fit_partial
-from jaxsim.estimators.profiled import fit_mean
+from jaxsim.estimators.pipeline import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
 from jaxsim.estimators.signatures import option_names
-from jaxsim.records import Errors, Fit, Influence
 
 
 class Method(NamedTuple):
@@ -30,21 +30,15 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "sls": Method(m_estimators.sls, "semiparametric least squares"),
-    "efficient_sls": Method(m_estimators.efficient_sls, "efficient semiparametric least squares"),
-    "klein_spady": Method(m_estimators.klein_spady, "Klein-Spady"),
-    "m_estimate": Method(m_estimators.m_estimate, "pseudo-likelihood"),
+    "sls": Method(sls.sls, "semiparametric least squares"),
+    "efficient_sls": Method(sls.efficient_sls, "efficient semiparametric least squares"),
+    "klein_spady": Method(sls.klein_spady, "Klein-Spady"),
+    "m_estimate": Method(sls.m_estimate, "pseudo-likelihood"),
     "sml": Method(sml.sml, "conditional-density likelihood", sml.fit_density, density_influence),
-    "plsim": Method(partially_linear.plsim, "partially linear", fit_partial),
-    "extended_plsim": Method(
-        partially_linear.extended_plsim, "extended partially linear", fit_partial
-    ),
-    "select_structure": Method(
-        partially_linear.select_structure, "structure chosen by BIC", fit_partial
-    ),
-    "select_variables": Method(
-        partially_linear.select_variables, "variables chosen by BIC", fit_partial
-    ),
+    "plsim": Method(plsim.plsim, "partially linear", fit_partial),
+    "extended_plsim": Method(plsim.extended_plsim, "extended partially linear", fit_partial),
+    "select_structure": Method(plsim.select_structure, "structure chosen by BIC", fit_partial),
+    "select_variables": Method(plsim.select_variables, "variables chosen by BIC", fit_partial),
 } | {name: Method(*entry, fit_direct, direct_influence) for name, entry in DIRECT.items()}
 
 

@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxsim.core.overlap import SPLIT
+from jaxsim.core.status import Status, first_fault
+from jaxsim.estimators.fits import IndexFit, Inputs, Solution, Spec
 from jaxsim.estimators.pilot import Adjusted
 from jaxsim.estimators.scale import signed_size
-from jaxsim.estimators.setup import Setup
-from jaxsim.linear.overlap import SPLIT
-from jaxsim.records import IndexFit, Inputs, Solution, Spec
-from jaxsim.search.finish import Found
-from jaxsim.search.index import GeneralIndex
-from jaxsim.status import Status, first_fault
+from jaxsim.model.index import GeneralIndex
+from jaxsim.model.setup import Setup
+from jaxsim.solvers.multistart import Found
 
 
 class Smoothing(NamedTuple):

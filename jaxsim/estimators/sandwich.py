@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim.clusters import cluster_sums
+from jaxsim.core.clusters import cluster_sums
+from jaxsim.core.whitening import Sample
+from jaxsim.estimators.fits import Errors, IndexFit, Influence, PartialFit
 from jaxsim.estimators.scale import standard_chart
-from jaxsim.estimators.setup import Resumed, resume
-from jaxsim.linear.scaling import Sample
-from jaxsim.records import Errors, IndexFit, Influence, PartialFit
-from jaxsim.search.index import GeneralIndex
-from jaxsim.search.partial import PartialIndex
-from jaxsim.search.profile import Curvature, Profile, profile
-from jaxsim.smoothing.spline import Place, locate, solve_link
+from jaxsim.model.expansion import Curvature, Profile, profile
+from jaxsim.model.index import GeneralIndex
+from jaxsim.model.partial_index import PartialIndex
+from jaxsim.model.setup import Resumed, resume
+from jaxsim.smoothers.spline import Place, locate, solve_link
 
 # Noise in ĝ' overstates M, so the pilot link is smoothed more than the fit's.
 _PILOT_PENALTY = 2.5

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsim import charts
-from jaxsim.arrays import standard_deviation
-from jaxsim.linear.scaling import Prepared, Sample
-from jaxsim.records import Scaling
+from jaxsim.core.arrays import standard_deviation
+from jaxsim.core.whitening import Prepared, Sample
+from jaxsim.estimators.fits import Scaling
 
 _CLEAR_TREND = 3.0  # A robust t statistic.
 

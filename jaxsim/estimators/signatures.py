@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from jaxsim.text import suggestion
+from jaxsim.core.text import suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
 

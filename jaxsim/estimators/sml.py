@@ -10,20 +10,20 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.arrays import fill_absent, full_precision
+from jaxsim.core.arrays import fill_absent, full_precision
+from jaxsim.core.loops import select
+from jaxsim.core.whitening import tame_response
 from jaxsim.estimators.criterion import Rows
 from jaxsim.estimators.density_criterion import DensitySmoother
+from jaxsim.estimators.fits import IndexFit, Inputs, Spec
 from jaxsim.estimators.options import configure, takes_options
 from jaxsim.estimators.pilot import adjust, needs_pilot
 from jaxsim.estimators.problem import KernelProblem, kernel_floor
 from jaxsim.estimators.report import Smoothing, report
-from jaxsim.estimators.setup import Setup, set_up
-from jaxsim.linear.scaling import tame_response
-from jaxsim.loops import select
-from jaxsim.records import IndexFit, Inputs, Spec
-from jaxsim.search.density_score import curvature, density_score, solve_score
-from jaxsim.search.finish import Found, finish
-from jaxsim.search.joint import Coordinates, minimize_jointly
+from jaxsim.model.setup import Setup, set_up
+from jaxsim.solvers.density_score import curvature, density_score, solve_score
+from jaxsim.solvers.joint import Coordinates, minimize_jointly
+from jaxsim.solvers.multistart import Found, finish
 
 DISCRETE_VALUES = 20
 _BANDWIDTH_ROWS = 2048

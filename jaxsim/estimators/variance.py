@@ -4,10 +4,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import blank_absent
-from jaxsim.linear.algebra import gram, inverse_root
-from jaxsim.linear.scaling import effective
-from jaxsim.linear.subsample import subsample
+from jaxsim.core.algebra import gram, inverse_root
+from jaxsim.core.arrays import blank_absent
+from jaxsim.core.subsample import subsample
+from jaxsim.core.whitening import effective
 
 _MOST_ROWS = 2**15
 _STEPS = 5

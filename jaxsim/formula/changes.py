@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsim.arrays import is_two_valued
+from jaxsim.core.arrays import is_two_valued
 from jaxsim.formula.design import Design
 from jaxsim.formula.empty_cells import in_empty_cell
 from jaxsim.formula.expressions import Use

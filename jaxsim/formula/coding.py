@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import encode_contrasts
 
-from jaxsim.arrays import MAX_COVARIATES
-from jaxsim.errors import DataError
+from jaxsim.core.arrays import MAX_COVARIATES
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing
 from jaxsim.formula.evaluation import Values
 from jaxsim.formula.expressions import Expression
 from jaxsim.formula.parsing import Term
-from jaxsim.text import listing
 
 # An expression, and whether it loses a column because other terms span that.
 _Coded = tuple[Expression, bool]

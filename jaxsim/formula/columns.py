@@ -3,7 +3,7 @@
 import pandas as pd
 from pandas.api import types
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
 from jaxsim.formula.expressions import Use
 from jaxsim.formula.frames import where
 from jaxsim.formula.labels import as_labels

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsim.arrays import is_two_valued
-from jaxsim.errors import DataError
+from jaxsim.core.arrays import is_two_valued
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing
 from jaxsim.formula.columns import read_column
 from jaxsim.formula.empty_cells import in_empty_cell
 from jaxsim.formula.encoding import Encoding, as_table, check_finite, encode, learn, levels_in
@@ -20,7 +21,6 @@ from jaxsim.formula.labels import as_labels
 from jaxsim.formula.other_rows import check_continuation, reads_other_rows
 from jaxsim.formula.parsing import expressions_of, parse, parse_terms
 from jaxsim.formula.per_row import DTYPES, read_option
-from jaxsim.text import listing
 
 
 class NewRows(NamedTuple):

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsim.arrays import is_two_valued
+from jaxsim.core.arrays import is_two_valued
+from jaxsim.core.text import listing
 from jaxsim.formula.coding import Column
 from jaxsim.formula.evaluation import Values
 from jaxsim.formula.expressions import Expression
 from jaxsim.formula.redundancy import independent_columns
-from jaxsim.text import listing
 
 _NAMED_CELLS = 3
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing
 from jaxsim.formula.coding import Column, lay_out
 from jaxsim.formula.columns import as_numbers
 from jaxsim.formula.empty_cells import Cells, leave_out_empty_cells
@@ -17,7 +18,6 @@ from jaxsim.formula.expressions import Expression
 from jaxsim.formula.frames import find, where
 from jaxsim.formula.labels import as_known, places
 from jaxsim.formula.parsing import Term, expressions_of
-from jaxsim.text import listing
 
 
 class Learnt(NamedTuple):

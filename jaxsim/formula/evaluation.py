@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from formulaic.utils.cast import as_columns
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
 from jaxsim.formula.columns import as_numbers, holds_numbers
 from jaxsim.formula.expressions import Expression
 from jaxsim.formula.labels import as_known, as_labels

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
 from jaxsim.formula.frames import Header, folded
 from jaxsim.formula.transforms import CONSTANTS, FUNCTIONS
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsim.errors import DataError
-from jaxsim.text import suggestion
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import suggestion
 
 _NAMED_ROWS = 5
 _NAMED_COLUMNS = 40

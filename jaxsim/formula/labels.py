@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing
 from jaxsim.formula.frames import folded
-from jaxsim.text import listing
 
 
 def as_labels(column: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
 from jaxsim.formula.evaluation import Memory, Table, agree, evaluate
 from jaxsim.formula.expressions import Expression
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
 from jaxsim.formula.columns import as_numbers
 from jaxsim.formula.frames import as_column, find, where
 from jaxsim.formula.labels import as_labels

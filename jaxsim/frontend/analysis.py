@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.fits import DirectFit, Fit
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.bias import Bias, find_bias
 from jaxsim.inference.covariance import Uncertainty, choose_errors, standard_influence, uncertainty
-from jaxsim.linear.regression import linear_criterion
-from jaxsim.records import DirectFit, Fit
+from jaxsim.solvers.regression import linear_criterion
 
 _ALIGNMENT = 64  # Bytes.
 

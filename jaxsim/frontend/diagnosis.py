@@ -3,16 +3,16 @@
 import numpy as np
 from jax.tree_util import keystr, tree_leaves_with_path
 
-from jaxsim.arrays import is_two_valued
-from jaxsim.errors import DataError
+from jaxsim.core.arrays import is_two_valued
+from jaxsim.core.errors import DataError
+from jaxsim.core.status import Status
+from jaxsim.core.text import listing
 from jaxsim.estimators.direct.checks import DISCRETE_VALUES
+from jaxsim.estimators.fits import Fit, PartialFit
 from jaxsim.families import Family
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis
-from jaxsim.records import Fit, PartialFit
-from jaxsim.status import Status
-from jaxsim.text import listing
 
 _DISCRETE = 10  # Distinct values, at most.
 _FEW_CLUSTERS = 15

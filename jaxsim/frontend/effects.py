@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
+from jaxsim.core.text import listing
+from jaxsim.estimators.fits import Errors, Fit
 from jaxsim.formula.changes import changes
 from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import pad
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.effects import Effect, effect, gather
 from jaxsim.inference.link import FittedLink, fit_link
-from jaxsim.records import Errors, Fit
-from jaxsim.text import listing
 
 
 def effects_table(

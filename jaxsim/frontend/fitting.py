@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from jaxsim.errors import FitWarning
+from jaxsim.core.errors import FitWarning
 from jaxsim.frontend.analysis import analyse
 from jaxsim.frontend.groups import fit_groups
 from jaxsim.frontend.jobs import Request

@@ -10,19 +10,19 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsim.devices import Work, map_members
-from jaxsim.errors import DataError
+from jaxsim.core.devices import Work, map_members
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import as_frame, find
 from jaxsim.formula.labels import as_known, as_labels
 from jaxsim.formula.per_row import read_option
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
-from jaxsim.frontend.comparison import Comparison
 from jaxsim.frontend.jobs import Job, Request
-from jaxsim.frontend.markup import Shown, aligned, shown
 from jaxsim.frontend.results import Results
-from jaxsim.frontend.summary import cells
-from jaxsim.text import listing
+from jaxsim.reports.comparison import Comparison
+from jaxsim.reports.markup import Shown, aligned, shown
+from jaxsim.reports.summary import cells
 
 
 class GroupResults(Mapping[Any, Results]):

@@ -7,8 +7,8 @@ import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
-from jaxsim.errors import DataError
-from jaxsim.text import listing, suggestion
+from jaxsim.core.errors import DataError
+from jaxsim.core.text import listing, suggestion
 
 _CLAUSE = re.compile(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]|[^,])+")  # Between commas.
 _SIGNED = re.compile(r"=\s*-")  # formulaic cannot read a sign straight after "=".

@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jaxsim import families
-from jaxsim.arrays import as_trim, check_choice, check_positive
-from jaxsim.errors import DataError
+from jaxsim.core.arrays import as_trim, check_choice, check_positive
+from jaxsim.core.errors import DataError
+from jaxsim.core.status import Status
+from jaxsim.core.text import listing
+from jaxsim.estimators.fits import Fit
 from jaxsim.estimators.registry import METHODS, default_method
 from jaxsim.estimators.signatures import check_options
 from jaxsim.formula.design import Design, build_design
@@ -19,9 +22,6 @@ from jaxsim.frontend import diagnosis
 from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
-from jaxsim.records import Fit
-from jaxsim.status import Status
-from jaxsim.text import listing
 
 _TRACED = ("start", "relative_bandwidth", "key", "trim", "support")
 

@@ -5,13 +5,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.arrays import check_choice
-from jaxsim.errors import DataError
+from jaxsim.core.arrays import check_choice
+from jaxsim.core.errors import DataError
+from jaxsim.core.status import Status
 from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.fits import Fit
 from jaxsim.estimators.registry import METHODS, default_method
 from jaxsim.frontend.analysis import pad
-from jaxsim.records import Fit
-from jaxsim.status import Status
 
 
 def fit_matrix(

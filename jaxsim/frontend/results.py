@@ -11,18 +11,16 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsim.errors import DataError, FitWarning
+from jaxsim.core.errors import DataError, FitWarning
+from jaxsim.core.status import Status
+from jaxsim.estimators.fits import GROUPS, DirectFit, Fit, PartialFit, Test
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis, as_key, pad
 from jaxsim.frontend.diagnosis import coefficient_names
 from jaxsim.frontend.effects import effects_table
-from jaxsim.frontend.fit_figure import PANELS, draw_fit
 from jaxsim.frontend.hypotheses import restrictions
-from jaxsim.frontend.markup import Shown, latex
-from jaxsim.frontend.path_figure import draw_path
 from jaxsim.frontend.resampling import BootstrapResults
-from jaxsim.frontend.summary import estimate_cells, render
 from jaxsim.frontend.verdicts import Verdict, run_test
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
@@ -30,8 +28,10 @@ from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import wald_test
-from jaxsim.records import GROUPS, DirectFit, Fit, PartialFit, Test
-from jaxsim.status import Status
+from jaxsim.reports.fit_figure import PANELS, draw_fit
+from jaxsim.reports.markup import Shown, latex
+from jaxsim.reports.path_figure import draw_path
+from jaxsim.reports.summary import estimate_cells, render
 
 
 class Results:

@@ -5,14 +5,14 @@ from typing import Any
 
 import jax
 
-from jaxsim.errors import DataError
+from jaxsim.core.errors import DataError
+from jaxsim.core.status import Status
+from jaxsim.core.text import printable, suggestion
+from jaxsim.estimators.fits import Fit
 from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import as_key, pad
 from jaxsim.inference.specification.link import LINKS, natural_link
 from jaxsim.inference.specification.names import TESTS
-from jaxsim.records import Fit
-from jaxsim.status import Status
-from jaxsim.text import printable, suggestion
 
 _LEVEL = 0.05
 _PERMUTED_ROWS = 20_000  # With more, SIR's permutations have reached their limit, which is χ².

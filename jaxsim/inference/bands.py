@@ -7,18 +7,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_float, as_vector, full_precision
-from jaxsim.clusters import outer_sum
+from jaxsim.core.arrays import as_float, as_vector, full_precision
+from jaxsim.core.clusters import outer_sum
+from jaxsim.core.loops import sum_blocks
+from jaxsim.core.subsample import subsample
+from jaxsim.estimators.fits import Bands, Errors, Fit
 from jaxsim.estimators.options import check_key
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.linear.subsample import subsample
-from jaxsim.loops import sum_blocks
-from jaxsim.records import Bands, Errors, Fit
-from jaxsim.search.index import GeneralIndex
-from jaxsim.smoothing.spline import Place
+from jaxsim.model.index import GeneralIndex
+from jaxsim.smoothers.spline import Place
 
 _POINTS = 101
 _DRAWS = 4000

@@ -6,17 +6,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxsim import families
-from jaxsim.arrays import blank_absent, full_precision
-from jaxsim.clusters import outer_sum
+from jaxsim.core.algebra import gram, inverse_root
+from jaxsim.core.arrays import blank_absent, full_precision
+from jaxsim.core.clusters import outer_sum
+from jaxsim.core.moments import mean_and_covariance
+from jaxsim.core.subsample import subsample
 from jaxsim.estimators.direct.checks import is_beyond_chance
 from jaxsim.estimators.direct.link import as_index_fit
-from jaxsim.estimators.profiled import fit_mean
+from jaxsim.estimators.fits import DirectFit, Errors, Influence, Inputs, Spec
+from jaxsim.estimators.pipeline import fit_mean
 from jaxsim.estimators.sandwich import mean_influence
-from jaxsim.estimators.setup import Resumed, resume
-from jaxsim.linear.algebra import gram, inverse_root
-from jaxsim.linear.moments import mean_and_covariance
-from jaxsim.linear.subsample import subsample
-from jaxsim.records import DirectFit, Errors, Influence, Inputs, Spec
+from jaxsim.model.setup import Resumed, resume
 
 _RIVAL_ROWS = 2**14
 

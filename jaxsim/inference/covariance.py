@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
-from jaxsim.arrays import check_choice, full_precision
-from jaxsim.clusters import outer_sum
+from jaxsim.core.arrays import check_choice, full_precision
+from jaxsim.core.clusters import outer_sum
+from jaxsim.estimators.fits import DirectFit, Errors, Fit, Influence
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import DirectFit, Errors, Fit, Influence
 
 KINDS = ("robust", "clustered", "model")
 

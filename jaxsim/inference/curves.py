@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import fill_absent, full_precision
+from jaxsim.core.arrays import fill_absent, full_precision
 from jaxsim.estimators.criterion import Rows, Smoother
 from jaxsim.estimators.density_criterion import DensitySmoother
+from jaxsim.estimators.fits import Fit, PartialFit
 from jaxsim.estimators.partial_criterion import OffsetSmoother
 from jaxsim.inference.prediction import predict
-from jaxsim.records import Fit, PartialFit
 
 
 @jax.jit

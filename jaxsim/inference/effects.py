@@ -10,20 +10,20 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import (
+from jaxsim.core.arrays import (
     check_choice,
     fill_absent,
     full_precision,
     is_two_valued,
     standard_deviation,
 )
-from jaxsim.clusters import outer_sum
+from jaxsim.core.clusters import outer_sum
+from jaxsim.core.loops import sum_blocks
+from jaxsim.estimators.fits import Effects, Errors, Fit
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.link import FittedLink, fit_link
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.loops import sum_blocks
-from jaxsim.records import Effects, Errors, Fit
-from jaxsim.smoothing.spline import column_sums
+from jaxsim.smoothers.spline import column_sums
 
 
 def marginal_effects(

@@ -9,15 +9,15 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim import charts
-from jaxsim.arrays import full_precision
+from jaxsim.core.arrays import full_precision
 from jaxsim.estimators.direct.link import as_index_fit
+from jaxsim.estimators.fits import Errors, Fit, IndexFit, Scaling
 from jaxsim.estimators.sandwich import as_modelled, linearise, unshrunk
-from jaxsim.estimators.setup import Resumed, resume
 from jaxsim.inference.covariance import from_standard, standard_influence
-from jaxsim.records import Errors, Fit, IndexFit, Scaling
-from jaxsim.search.index import GeneralIndex
-from jaxsim.search.partial import PartialIndex
-from jaxsim.smoothing.spline import Place, equivalent_penalty, locate
+from jaxsim.model.index import GeneralIndex
+from jaxsim.model.partial_index import PartialIndex
+from jaxsim.model.setup import Resumed, resume
+from jaxsim.smoothers.spline import Place, equivalent_penalty, locate
 
 _PENALTY = 0.1
 _WIDEST = 0.75  # Times n^(-1/5), in sd of the index.

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.arrays import as_float, as_vector, fill_absent, full_precision
+from jaxsim.core.arrays import as_float, as_vector, fill_absent, full_precision
 from jaxsim.estimators.direct.link import with_link
+from jaxsim.estimators.fits import Fit, PartialFit
 from jaxsim.estimators.sandwich import linearise
-from jaxsim.estimators.setup import resume
 from jaxsim.inference.sample import fitted_sample, new_points
-from jaxsim.records import Fit, PartialFit
-from jaxsim.smoothing.conditional import density_at, quantiles_at
-from jaxsim.smoothing.local import smooth
+from jaxsim.model.setup import resume
+from jaxsim.smoothers.kernel.conditional import density_at, quantiles_at
+from jaxsim.smoothers.kernel.local import smooth
 
 
 def predict(

@@ -9,19 +9,19 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxsim.arrays import check_choice, check_count, full_precision, standard_deviation
-from jaxsim.clusters import unit_numbers
-from jaxsim.devices import Work, map_members, map_traced
+from jaxsim.core.arrays import check_choice, check_count, full_precision, standard_deviation
+from jaxsim.core.clusters import unit_numbers
+from jaxsim.core.devices import Work, map_members, map_traced
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import rescale
+from jaxsim.estimators.fits import DirectFit, Fit, IndexFit
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.sandwich import linearise, unshrunk
-from jaxsim.estimators.setup import resume
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.linear.scaling import rescale
-from jaxsim.records import DirectFit, Fit, IndexFit
-from jaxsim.search.newton import LOOSE
-from jaxsim.status import Status
+from jaxsim.model.setup import resume
+from jaxsim.solvers.newton import LOOSE
 
 KINDS = ("pairs", "cluster", "wild")
 MAX_DRAWS = 100_000

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_data, as_float, fill_absent, side_by_side
-from jaxsim.clusters import MISSING, as_cluster, renumber
-from jaxsim.records import Fit
+from jaxsim.core.arrays import as_data, as_float, fill_absent, side_by_side
+from jaxsim.core.clusters import MISSING, as_cluster, renumber
+from jaxsim.estimators.fits import Fit
 
 
 def fitted_sample(

@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts
-from jaxsim.arrays import as_float, as_vector, full_precision
+from jaxsim.core.arrays import as_float, as_vector, full_precision
+from jaxsim.estimators.fits import Errors, Fit, Test
 from jaxsim.inference.covariance import choose_errors, standard_covariance
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.records import Errors, Fit, Test
 
 
 def wald_test(

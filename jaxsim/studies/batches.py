@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.arrays import check_choice
-from jaxsim.clusters import as_cluster
-from jaxsim.devices import Work, map_members
+from jaxsim.core.arrays import check_choice
+from jaxsim.core.clusters import as_cluster
+from jaxsim.core.devices import Work, map_members
+from jaxsim.estimators.fits import Fit
 from jaxsim.estimators.options import check_key
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.specification.names import TESTS
-from jaxsim.records import Fit
 from jaxsim.studies.tracing import Tracer
 
 _PER_ROW = ("z", "weights", "cluster", "trim")

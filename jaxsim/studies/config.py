@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jaxsim.arrays import check_choice
+from jaxsim.core.arrays import check_choice
+from jaxsim.core.text import suggestion
 from jaxsim.studies.designs import Design
 from jaxsim.studies.plan import Plan, make_plan
-from jaxsim.text import suggestion
 
 _OPTIONS = ("replications", "seed", "chart", "level", "measures")
 _REQUIRED = ("sizes", "designs", "estimators")

@@ -13,8 +13,8 @@ from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
 
 from jaxsim import families
-from jaxsim.arrays import MAX_COVARIATES, check_choice, check_count, full_precision
-from jaxsim.linear.algebra import unit
+from jaxsim.core.algebra import unit
+from jaxsim.core.arrays import MAX_COVARIATES, check_choice, check_count, full_precision
 
 LINKS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda u: u,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.figures import new_figure
+from jaxsim.core.figures import new_figure
 from jaxsim.studies.summary import Study
 
 _MOST_DESIGNS = 48

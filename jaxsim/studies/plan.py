@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxsim import charts
-from jaxsim.arrays import check_choice, check_count
+from jaxsim.core.arrays import check_choice, check_count
 from jaxsim.inference.distributions import check_level
 from jaxsim.studies.batches import Estimator, is_hashable, with_static_columns
 from jaxsim.studies.designs import Design

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsim.devices import Work, chunks, map_members
-from jaxsim.progress import progress_bar
+from jaxsim.core.devices import Work, chunks, map_members
+from jaxsim.core.progress import progress_bar
 from jaxsim.studies.plan import Cell, Plan, make_plan
 from jaxsim.studies.scoring import MEASURES, VERDICT, against_link
 from jaxsim.studies.summary import Study

@@ -10,14 +10,14 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsim import charts
-from jaxsim.arrays import as_vector, full_precision, is_two_valued
+from jaxsim.core.algebra import unit
+from jaxsim.core.arrays import as_vector, full_precision, is_two_valued
+from jaxsim.core.status import Status
+from jaxsim.estimators.fits import Errors, Fit, PartialFit
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import in_chart, standard_covariance
 from jaxsim.inference.distributions import critical_value
 from jaxsim.inference.effects import marginal_effects
-from jaxsim.linear.algebra import unit
-from jaxsim.records import Errors, Fit, PartialFit
-from jaxsim.status import Status
 from jaxsim.studies.batches import Estimator
 from jaxsim.studies.designs import Draw
 

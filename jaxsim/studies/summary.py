@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsim.status import Status
-from jaxsim.text import listing, printable
+from jaxsim.core.status import Status
+from jaxsim.core.text import listing, printable
 
 CELL = ["design", "n", "estimator"]
 _SHOWN = {"true": ".4g", "mean": ".4g", "sd": ".3g", "bias": ".2g", "rmse": ".3g"}

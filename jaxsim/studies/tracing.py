@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
-from jaxsim.devices import Work
+from jaxsim.core.devices import Work
 
 
 @dataclasses.dataclass(frozen=True)

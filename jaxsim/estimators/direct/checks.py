@@ -4,11 +4,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.linear.algebra import solve
-from jaxsim.linear.scaling import Sample
-from jaxsim.search.evidence import chance
-from jaxsim.smoothing.slices import membership, slice_edges
-from jaxsim.smoothing.spline import equivalent_penalty, link_sums, make_basis, solve_link
+from jaxsim.core.algebra import solve
+from jaxsim.core.whitening import Sample
+from jaxsim.smoothers.slices import membership, slice_edges
+from jaxsim.smoothers.spline import equivalent_penalty, link_sums, make_basis, solve_link
+from jaxsim.solvers.evidence import chance
 
 DISCRETE_VALUES = 5
 _SLICES = 10

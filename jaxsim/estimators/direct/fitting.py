@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts, families
-from jaxsim.arrays import (
+from jaxsim.core.algebra import unit
+from jaxsim.core.arrays import (
     as_data,
     as_positive,
     blank_absent,
@@ -18,20 +19,19 @@ from jaxsim.arrays import (
     fill_absent,
     full_precision,
 )
-from jaxsim.clusters import as_cluster
+from jaxsim.core.clusters import as_cluster
+from jaxsim.core.loops import search
+from jaxsim.core.status import Status, first_fault
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.checks import discrete_columns
 from jaxsim.estimators.direct.link import as_index_fit, with_link
 from jaxsim.estimators.direct.recipe import Problem, Recipe, weight_influence
+from jaxsim.estimators.fits import DirectFit, DirectSolution, Errors, Influence, Inputs, Spec
 from jaxsim.estimators.sandwich import mean_influence, unshrunk
 from jaxsim.estimators.scale import signed_size, standard_chart
-from jaxsim.estimators.setup import Setup, set_up
 from jaxsim.estimators.signatures import sharing
 from jaxsim.families import Family
-from jaxsim.linear.algebra import unit
-from jaxsim.linear.scaling import Sample
-from jaxsim.loops import search
-from jaxsim.records import DirectFit, DirectSolution, Errors, Influence, Inputs, Spec
-from jaxsim.status import Status, first_fault
+from jaxsim.model.setup import Setup, set_up
 
 
 def run(

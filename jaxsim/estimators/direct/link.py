@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsim.arrays import fill_absent, full_precision
-from jaxsim.estimators.profiled import fit_mean
-from jaxsim.records import DirectFit, Fit, IndexFit, Scaling, Spec
+from jaxsim.core.arrays import fill_absent, full_precision
+from jaxsim.estimators.fits import DirectFit, Fit, IndexFit, Scaling, Spec
+from jaxsim.estimators.pipeline import fit_mean
 
 F = TypeVar("F", bound=Fit)
 

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxsim.estimators.direct.cells import horowitz_hardle
-from jaxsim.estimators.direct.cylinders import cylinder_estimate
-from jaxsim.estimators.direct.density_weighted import dwade
-from jaxsim.estimators.direct.gradients import opg
-from jaxsim.estimators.direct.hessian import phd
-from jaxsim.estimators.direct.inverse_regression import kernel_sir, sir
-from jaxsim.estimators.direct.iterated import iade
-from jaxsim.estimators.direct.local_likelihood import huh_park
-from jaxsim.estimators.direct.minimum_variance import mave
-from jaxsim.estimators.direct.partial_least_squares import pls
+from jaxsim.estimators.direct.cylinder_estimate import cylinder_estimate
+from jaxsim.estimators.direct.dwade import dwade
+from jaxsim.estimators.direct.horowitz_hardle import horowitz_hardle
+from jaxsim.estimators.direct.huh_park import huh_park
+from jaxsim.estimators.direct.iade import iade
+from jaxsim.estimators.direct.mave import mave
+from jaxsim.estimators.direct.opg import opg
+from jaxsim.estimators.direct.phd import phd
+from jaxsim.estimators.direct.pls import pls
 from jaxsim.estimators.direct.rank_correlation import max_rank_correlation, monotone_rank
-from jaxsim.estimators.direct.unweighted import uade
-from jaxsim.records import DirectFit
+from jaxsim.estimators.direct.sir import kernel_sir, sir
+from jaxsim.estimators.direct.uade import uade
+from jaxsim.estimators.fits import DirectFit
 
 
 class Named(NamedTuple):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.core.algebra import inverse_root
 from jaxsim.estimators.direct.recipe import Problem
-from jaxsim.linear.algebra import inverse_root
 
 _MOST_ROUNDS = 100
 _FULL_ROUNDS = 25  # Then steps are halved, in case they swing back and forth.

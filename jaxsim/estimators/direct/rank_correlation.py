@@ -15,18 +15,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxsim.derivatives import as_root
+from jaxsim.core.algebra import unit
+from jaxsim.core.derivatives import as_root
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.checks import falls, is_flat
 from jaxsim.estimators.direct.fitting import run, takes_direct_options
 from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
-from jaxsim.linear.algebra import unit
-from jaxsim.linear.scaling import Sample
-from jaxsim.records import DirectFit
-from jaxsim.search.ascent import ascend
-from jaxsim.smoothing.line import Line, group_rows, sort_rows, unsort
-from jaxsim.smoothing.local import check_smoother, row_sums
-from jaxsim.smoothing.slices import Ranks, ranks
-from jaxsim.status import Status
+from jaxsim.estimators.fits import DirectFit
+from jaxsim.smoothers.kernel.line import Line, group_rows, sort_rows, unsort
+from jaxsim.smoothers.kernel.local import check_smoother, row_sums
+from jaxsim.smoothers.slices import Ranks, ranks
+from jaxsim.solvers.ascent import ascend
 
 
 @takes_direct_options

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.arrays import MAX_COVARIATES
-from jaxsim.linear.likelihood import Likelihood
-from jaxsim.linear.scaling import Sample
-from jaxsim.records import Scaling
-from jaxsim.status import Status
+from jaxsim.core.arrays import MAX_COVARIATES
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
+from jaxsim.estimators.fits import Scaling
+from jaxsim.model.loss import Likelihood
 
 MAX_PAIRED_ROWS = 2**18  # For methods that visit every pair.
 MAX_KERNEL_COVARIATES = 100

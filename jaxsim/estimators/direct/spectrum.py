@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.linear.algebra import inverse_root
+from jaxsim.core.algebra import inverse_root
 
 
 def leading(

@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_data, check_count, side_by_side
-from jaxsim.clusters import as_cluster
-from jaxsim.estimators.m_estimators import sls
+from jaxsim.core.arrays import as_data, check_count, side_by_side
+from jaxsim.core.clusters import as_cluster
+from jaxsim.estimators.fits import DirectFit, Fit, IndexFit
 from jaxsim.estimators.options import check_key
-from jaxsim.estimators.partially_linear import plsim
+from jaxsim.estimators.plsim import plsim
 from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.signatures import sharing
+from jaxsim.estimators.sls import sls
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.records import DirectFit, Fit, IndexFit
 
 MAX_DRAWS = 20_000
 MAX_PAIRED_ROWS = 2**16

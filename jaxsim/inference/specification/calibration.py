@@ -12,11 +12,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxsim.clusters import unit_numbers
+from jaxsim.core.clusters import unit_numbers
+from jaxsim.core.status import Status
+from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.null import Null
-from jaxsim.records import ModelTest
-from jaxsim.smoothing.pairwise import pair_forms, split_rows
-from jaxsim.status import Status
+from jaxsim.smoothers.multivariate.pairwise import pair_forms, split_rows
 
 # Rows or clusters beyond this many share their draws of a sign, each times a fixed sign of its
 # own. Every draw is still one of independent signs, and a test by features takes one pass.

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import full_precision
+from jaxsim.core.arrays import full_precision
+from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
 from jaxsim.inference.specification.calibration import Flips, pairwise_forms, verdict
 from jaxsim.inference.specification.null import null_of_fit
-from jaxsim.records import ModelTest
-from jaxsim.smoothing.cylinders import Slabs, distances, slab_centres
+from jaxsim.smoothers.multivariate.cylinders import Slabs, distances, slab_centres
 
 
 @takes_test_options

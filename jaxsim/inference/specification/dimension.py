@@ -10,22 +10,22 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim import families
-from jaxsim.arrays import check_choice, check_count, full_precision
-from jaxsim.clusters import unit_numbers
+from jaxsim.core.algebra import gram
+from jaxsim.core.arrays import check_choice, check_count, full_precision
+from jaxsim.core.clusters import unit_numbers
+from jaxsim.core.moments import mean_and_covariance
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.fitting import pose
-from jaxsim.estimators.direct.hessian import Hessian
-from jaxsim.estimators.direct.inverse_regression import MOST_SLICES, Sliced
+from jaxsim.estimators.direct.phd import Hessian
 from jaxsim.estimators.direct.recipe import Problem
+from jaxsim.estimators.direct.sir import MOST_SLICES, Sliced
+from jaxsim.estimators.fits import Inputs, ModelTest, Spec
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.specification.arguments import configure, takes_test_options
 from jaxsim.inference.specification.calibration import conclude, drawn_p_value, random_signs
 from jaxsim.inference.specification.null import orthonormal
-from jaxsim.linear.algebra import gram
-from jaxsim.linear.moments import mean_and_covariance
-from jaxsim.linear.scaling import Sample
-from jaxsim.records import Inputs, ModelTest, Spec
-from jaxsim.smoothing.slices import membership
-from jaxsim.status import Status
+from jaxsim.smoothers.slices import membership
 
 _SHUFFLES = 8
 

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import full_precision
+from jaxsim.core.arrays import full_precision
+from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
 from jaxsim.inference.specification.calibration import Flips, pairwise_forms, verdict
 from jaxsim.inference.specification.null import null_of_fit
-from jaxsim.records import ModelTest
-from jaxsim.smoothing.local import smooth
-from jaxsim.smoothing.pairwise import pair_forms, squared_distances
+from jaxsim.smoothers.kernel.local import smooth
+from jaxsim.smoothers.multivariate.pairwise import pair_forms, squared_distances
 
 
 @takes_test_options

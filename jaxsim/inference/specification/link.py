@@ -10,17 +10,17 @@ from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.arrays import check_choice, full_precision
-from jaxsim.estimators.setup import set_up
+from jaxsim.core.arrays import check_choice, full_precision
+from jaxsim.core.status import Status, first_fault
+from jaxsim.estimators.fits import Inputs, ModelTest, Spec
 from jaxsim.families import Family
 from jaxsim.inference.specification.arguments import configure, takes_test_options
 from jaxsim.inference.specification.calibration import Flips, feature_scores, verdict
 from jaxsim.inference.specification.null import Null, orthonormal
 from jaxsim.inference.specification.stute_zhu import smooth_scores
-from jaxsim.linear.regression import regress
-from jaxsim.records import Inputs, ModelTest, Spec
-from jaxsim.smoothing.slices import ranks
-from jaxsim.status import Status, first_fault
+from jaxsim.model.setup import set_up
+from jaxsim.smoothers.slices import ranks
+from jaxsim.solvers.regression import regress
 
 _WAVES = 32
 _OMNIBUS_SHARE = 1 / 3

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.cylinder import cylinder_test
 from jaxsim.inference.specification.dimension import dimension_test
 from jaxsim.inference.specification.fan_li import fan_li_test
 from jaxsim.inference.specification.link import link_test
 from jaxsim.inference.specification.stute_zhu import stute_zhu_test
-from jaxsim.records import ModelTest
 
 TESTS: dict[str, Callable[..., ModelTest]] = {
     test.__name__: test

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxsim.arrays import blank_absent, standard_deviation
-from jaxsim.clusters import cluster_sums
+from jaxsim.core.algebra import gram, inverse_root
+from jaxsim.core.arrays import blank_absent, standard_deviation
+from jaxsim.core.clusters import cluster_sums
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import prepare
+from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.sandwich import index_slopes, linearise, unshrunk
-from jaxsim.estimators.setup import resume
 from jaxsim.inference.link import light_penalty
-from jaxsim.linear.algebra import gram, inverse_root
-from jaxsim.linear.scaling import prepare
-from jaxsim.records import IndexFit
-from jaxsim.search.index import GeneralIndex
-from jaxsim.smoothing.spline import link_sums, solve_link
-from jaxsim.status import Status
+from jaxsim.model.index import GeneralIndex
+from jaxsim.model.setup import resume
+from jaxsim.smoothers.spline import link_sums, solve_link
 
 
 class Null(NamedTuple):

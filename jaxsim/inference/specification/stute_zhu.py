@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.arrays import as_float, blank_absent, fill_absent, full_precision
+from jaxsim.core.algebra import inverse_root_by_halves
+from jaxsim.core.arrays import as_float, blank_absent, fill_absent, full_precision
+from jaxsim.core.subsample import subsample
+from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
 from jaxsim.inference.specification.calibration import Flips, Scores, feature_scores, verdict
 from jaxsim.inference.specification.null import Null, null_of_fit, orthonormal
-from jaxsim.linear.algebra import inverse_root_by_halves
-from jaxsim.linear.subsample import subsample
-from jaxsim.records import ModelTest
-from jaxsim.smoothing.pairwise import squared_distances
+from jaxsim.smoothers.multivariate.pairwise import squared_distances
 
 _MOST_TERMS = 100
 

@@ -1,0 +1,1 @@
+"""The `jaxsim` command, and the files that it reads and writes."""

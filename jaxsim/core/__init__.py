@@ -1,0 +1,1 @@
+"""What everything stands on: arrays, whitening, algebra, loops, devices and statuses."""

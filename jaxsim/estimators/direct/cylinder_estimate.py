@@ -1,0 +1,110 @@
+"""The direction at which cylinders differ least: footnote 7 of Geenens and Delecroix's survey."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxsim import families
+from jaxsim.core.algebra import unit
+from jaxsim.core.arrays import standard_deviation
+from jaxsim.core.derivatives import as_root
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
+from jaxsim.estimators.direct.fitting import run, takes_direct_options
+from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.estimators.fits import DirectFit, Inputs, Spec
+from jaxsim.estimators.pipeline import fit_mean
+from jaxsim.model.objective import LINK_SPLINES
+from jaxsim.smoothers.multivariate.cylinders import Slabs, slab_centres
+from jaxsim.smoothers.spline import Basis, link_sums, locate, make_basis, solve_link
+from jaxsim.solvers.minimize import minimize
+
+_MOST_STEPS = 200
+_DOUBTS = (Status.NO_SIGNAL, Status.NO_OVERLAP, Status.STARTS_DISAGREE)
+
+
+@takes_direct_options
+def cylinder_estimate(x: ArrayLike, y: ArrayLike, **options: Any) -> DirectFit:
+    """Minimise the statistic of `cylinder_test` over θ, from `sls`.
+
+    The link's smoothing and the slabs' centres stay as they are at that start. The survey only
+    suggests the idea, so the construction is this package's. Time is quadratic in n.
+    """
+    return run("cylinder_estimate", Cylinders(), x, y, **options)
+
+
+class _Held(NamedTuple):
+    basis: Basis
+    penalty: Float[Array, ""]
+    centres: Float[Array, " c"]
+
+
+class _Found(NamedTuple):
+    direction: Float[Array, " p"]
+    held: _Held
+    status: Int[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cylinders(Recipe):
+    """The recipe of `cylinder_estimate`."""
+
+    max_rows: ClassVar[float] = 2**15
+
+    def tune(self, problem: Problem) -> _Found:  # noqa: D102
+        (z, _, w), sample, whitener = problem.sample, problem.sample, problem.scaling.whitener
+        spec = Spec(method="sls", chart="sphere")
+        inputs = Inputs(w, None, None, None, families.gaussian)
+        pilot = fit_mean(problem.x, problem.y, inputs, None, None, spec)
+        start = unit(lax.linalg.triangular_solve(whitener, pilot.coef, left_side=True))
+        basis, index = make_basis(pilot.solution.reach, LINK_SPLINES), _index(start, sample)
+        held = _Held(basis, pilot.solution.penalty, slab_centres(index, w))
+        residual, slope = _link(index, sample, held)
+        variance = w @ residual**2 / w.sum() + jnp.finfo(w.dtype).eps
+        error = jnp.minimum(jnp.sqrt(variance / (w @ slope**2)), 0.2)  # Of the start, about.
+
+        def moved(step: Array) -> Array:
+            return unit(start + error * (step - start * (start @ step)))
+
+        def objective(step: Array) -> Array:
+            return _difference(moved(step), sample, held) * w.sum() / variance
+
+        tolerance = jnp.maximum(1e-9, 1e3 * jnp.finfo(z.dtype).eps)
+        step, _, converged = minimize(objective, 0 * start, None, _MOST_STEPS, tolerance)
+        status = jnp.where(converged | (pilot.status > 0), pilot.status, Status.NOT_CONVERGED)
+        return _Found(moved(step), held, status)
+
+    def solve(self, problem: Problem, found: _Found) -> Estimate:  # noqa: D102
+        direction = as_root(_equations, True, found.direction, (problem.sample, found.held))
+        faults = {code: found.status == code for code in (*_DOUBTS, Status.NOT_CONVERGED)}
+        return Estimate(direction[None], faults, {})
+
+
+def _index(direction: Array, sample: Sample) -> Array:
+    index = sample.z @ direction
+    index -= jnp.average(index, weights=sample.weights)
+    return index / standard_deviation(index, sample.weights)
+
+
+def _link(index: Array, sample: Sample, held: _Held) -> tuple[Array, Array]:
+    """The residuals and the link's slopes."""
+    sums = link_sums(held.basis, index, sample.y, sample.weights)
+    coef, place = solve_link(held.basis, sums, held.penalty).coef, locate(held.basis, index)
+    return sample.y - place.evaluate(coef), place.evaluate(coef, 1)
+
+
+def _difference(direction: Array, sample: Sample, held: _Held) -> Array:
+    """-Σ_c Σ_ij a_ci·a_cj·‖v_i - v_j‖/n², for residuals a centred in each slab c."""
+    index, w = _index(direction, sample), sample.weights
+    residual, slabs = _link(index, sample, held)[0], Slabs.of(sample.z, index, w, held.centres)
+    centred = slabs.kernel * w[:, None] * (residual[:, None] - residual @ slabs.shares(w))
+    return -jnp.sum(centred * slabs.distance_sums(centred)) / w.sum() ** 2
+
+
+def _equations(direction: Array, data: tuple[Sample, _Held]) -> Array:
+    """The objective ignores a direction's length, so its gradient lies along the sphere."""
+    return jax.grad(_difference)(direction, *data) + direction - unit(direction)

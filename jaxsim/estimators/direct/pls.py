@@ -1,0 +1,114 @@
+"""Partial least squares as a single-index estimator (Naik and Tsai 2000)."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxsim import kernels
+from jaxsim.core.arrays import check_count, standard_deviation
+from jaxsim.core.moments import mean_and_covariance
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
+from jaxsim.estimators.direct.checks import chance_limit
+from jaxsim.estimators.direct.fitting import run, takes_direct_options
+from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.estimators.fits import DirectFit
+from jaxsim.smoothers.kernel.local import leave_out
+
+_MOST_CHOSEN = 10
+_FOLDS = 5
+_CHOOSING_ROWS = 4096
+_SLACK = 1.05
+
+
+@takes_direct_options
+def pls(x: ArrayLike, y: ArrayLike, *, components: int | None = None, **options: Any) -> DirectFit:
+    """Least squares of y on standardised x, within the span of s, Σs, ..., Σᵏ⁻¹s; s = Cov(x, y).
+
+    It needs what `sir` needs of x and the link, but takes collinear covariates, and more of them
+    than rows. k is `components`: by default the most, up to 10, that predict held-out rows about as
+    well as any. Short of p, it shrinks the estimate, and its standard errors leave that bias out.
+    """
+    if components is not None:
+        check_count("components", components, 1, Recipe.max_covariates)
+    return run("pls", Krylov(components and int(components)), x, y, **options)
+
+
+@dataclasses.dataclass(frozen=True)
+class Krylov(Recipe):
+    """The recipe of `pls`."""
+
+    components: int | None
+    whitens: ClassVar[bool] = False
+    smooths: ClassVar[bool] = False
+    needs_linear_design: ClassVar[bool] = True
+
+    def tune(self, problem: Problem) -> Array:
+        """Choose k by the criterion of `sls`, along an index fitted without each row's fold."""
+        most = self._most(problem)
+        if self.components is not None:
+            return jnp.int32(most)
+        z, y, w = sample = problem.sample.thinned(_CHOOSING_ROWS, problem.sample.weights)
+        # Dealt out in the order of y, so that the rows' order does not matter.
+        order = jnp.lexsort((z.sum(axis=1), jnp.where(w > 0, y, jnp.inf)))
+        fold = jnp.argsort(order) % _FOLDS
+
+        def held_out(number: Array) -> Array:
+            mean, _, path = _path(sample._replace(weights=w * (fold != number)), most)
+            return jnp.where(fold == number, path @ (z - mean[:-1]).T, 0)
+
+        def loss(index: Array) -> Array:
+            width = standard_deviation(index, w) * w.sum() ** -0.2 / (2 * kernels.matern.sd)
+            order, estimate_fn = leave_out(index, y, w, None, width, "matern", 0)
+            return w[order] @ (y[order] - estimate_fn(width)[0]) ** 2
+
+        losses = lax.map(loss, lax.map(held_out, jnp.arange(_FOLDS)).sum(0))
+        is_good = losses <= _SLACK * jnp.nanmin(losses)
+        return most - jnp.argmax(is_good[::-1]).astype(jnp.int32)
+
+    def solve(self, problem: Problem, components: Array) -> Estimate:  # noqa: D102
+        z, y, w = problem.sample
+        mean, covariance, path = _path(problem.sample, self._most(problem))
+        # With no trend ‖Cov(z, y)‖² is a weighted sum of squared normals; Σ sets the weights.
+        size, spread = jnp.sum(covariance[:-1, -1] ** 2), covariance[:-1, :-1]
+        expected = (w * (y - mean[-1])) ** 2 @ jnp.sum((z - mean[:-1]) ** 2, axis=1) / w.sum() ** 2
+        freedom = jnp.trace(spread) ** 2 / jnp.sum(spread**2)
+        flat = size < expected * chance_limit(freedom) / freedom
+        # Columns that are collinear leave fewer components than there are covariates.
+        rank = jnp.sum(
+            jnp.linalg.eigvalsh(lax.stop_gradient(spread)) > jnp.finfo(y.dtype).eps ** 0.6,
+            dtype=jnp.int32,
+        )
+        return Estimate(
+            path[components - 1][None],
+            {Status.FLAT_SLOPE: flat},
+            {"components": jnp.minimum(components, rank)},
+        )
+
+    def _most(self, problem: Problem) -> int:
+        return min(self.components or _MOST_CHOSEN, problem.x.shape[1])
+
+
+def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p"]]:
+    """The moments of (z, y), and the slopes for each k, by conjugate gradients."""
+    mean, covariance = mean_and_covariance(sample.z, sample.weights, sample.y)
+    sd = jnp.sqrt(jnp.diag(covariance)[:-1] + jnp.finfo(mean.dtype).eps)  # A fold may lack a level.
+    matrix, target = covariance[:-1, :-1] / jnp.outer(sd, sd), covariance[:-1, -1] / sd
+    least = jnp.finfo(target.dtype).eps ** 1.5 * lax.stop_gradient(target @ target)
+
+    def step(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
+        slopes, basis = state
+        new = residual = target - matrix @ slopes
+        for _ in range(2):  # Once leaves rounding that later steps would magnify.
+            new -= (basis @ (matrix @ new)) @ basis
+        squares = new @ matrix @ new
+        goes_on = (residual @ residual > least) & (squares > 1e-3 * least)
+        new *= goes_on * lax.rsqrt(jnp.where(goes_on, squares, 1))
+        slopes += new * (new @ residual)
+        return (slopes, basis.at[k].set(new)), slopes
+
+    first = (jnp.zeros_like(target), jnp.zeros((most, target.size), target.dtype))
+    return mean, covariance, lax.scan(step, first, jnp.arange(most))[1] / sd

@@ -1,1 +1,0 @@
-"""Linear algebra on the covariates: whitening, least squares, moment directions."""

@@ -1,0 +1,1 @@
+"""Summaries, tables and pictures, from plain values."""

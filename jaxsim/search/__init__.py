@@ -1,1 +1,0 @@
-"""Finding the direction and the bandwidth: starts, Newton steps and the optax loop."""

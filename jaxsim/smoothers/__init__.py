@@ -1,0 +1,1 @@
+"""Ways to fit a curve along an index, or a surface in several variables."""

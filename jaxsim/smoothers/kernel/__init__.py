@@ -1,0 +1,1 @@
+"""Kernel estimates along one index, in O(n log n) time."""

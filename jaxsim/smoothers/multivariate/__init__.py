@@ -1,0 +1,1 @@
+"""Kernels in several variables, as sums over tiles of pairs."""

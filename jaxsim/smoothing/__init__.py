@@ -1,1 +1,0 @@
-"""Smoothing along one index: exact kernel sweeps, and a penalised spline."""

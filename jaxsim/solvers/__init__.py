@@ -1,0 +1,1 @@
+"""Starts, steps and stopping: what minimises the objective."""

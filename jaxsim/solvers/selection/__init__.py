@@ -1,0 +1,1 @@
+"""The choice of which coefficients may differ from 0."""
