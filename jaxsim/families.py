@@ -6,7 +6,6 @@ Only the mean has to be right; the family decides how much each row counts.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -16,12 +15,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim.core.arrays import as_positive, check_choice
+from jaxsim.core.records import record, static
 
-_STATIC = {"static": True}
 
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@record
 class Family:
     """A loss with ∂loss/∂mean = (mean - y)/V(mean), and the range of the mean.
 
@@ -38,15 +35,13 @@ class Family:
         params_fn: If given, estimates `params` from a pilot fit's `(y, mean, weights)`.
     """
 
-    loss_fn: Callable[..., Array] = field(metadata=_STATIC)
-    lower: float = field(metadata=_STATIC, default=-math.inf)
-    upper: float = field(metadata=_STATIC, default=math.inf)
-    attains_bounds: bool = field(metadata=_STATIC, default=True)
-    name: str = field(metadata=_STATIC, default="custom")
+    loss_fn: Callable[..., Array] = static()
+    lower: float = static(default=-math.inf)
+    upper: float = static(default=math.inf)
+    attains_bounds: bool = static(default=True)
+    name: str = static(default="custom")
     params: tuple[Array, ...] = ()
-    params_fn: Callable[[Array, Array, Array], tuple[Array, ...]] | None = field(
-        metadata=_STATIC, default=None
-    )
+    params_fn: Callable[[Array, Array, Array], tuple[Array, ...]] | None = static(default=None)
 
     def loss(self, y: ArrayLike, mean: ArrayLike) -> Array:
         """Each row's loss."""

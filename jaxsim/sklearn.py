@@ -12,7 +12,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxsim.core.arrays import MAX_COVARIATES
+from jaxsim.core import tuning
 from jaxsim.core.errors import FitWarning
 from jaxsim.core.status import Status
 from jaxsim.estimators.fits import PartialFit
@@ -20,7 +20,6 @@ from jaxsim.formula.per_row import DTYPES, read_option, take_per_row
 from jaxsim.formula.redundancy import independent_columns
 from jaxsim.frontend.analysis import pad
 from jaxsim.frontend.matrices import fit_matrix, has_spare_rows
-from jaxsim.inference.prediction import predict
 
 _ACCEPTED: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr"}
 _BY_COLUMN = {"start", "support", "index_fn"}  # Options that count on every column.
@@ -75,7 +74,6 @@ class _SingleIndex(BaseEstimator):
             return self
         seed = None if seed is None else int(check_random_state(seed).randint(2**31 - 1))
         self._model = fit = fit_matrix(used, y, per_row, method, options, seed, is_binary)
-        self._x, self._y = pad(used), pad(y)
         if fit.spec.index_fn is None:
             self.coef_[self._used] = fit.full_coef
         else:
@@ -94,7 +92,7 @@ class _SingleIndex(BaseEstimator):
         if isinstance(self._model, LinearRegression):
             return self._model.predict(x)
         with jax.enable_x64(True):
-            mean = predict(self._model, self._x, self._y, at=pad(x[:, self._used]))
+            mean = self._model.predict(pad(x[:, self._used]))
         return np.array(mean)[: len(x)]
 
     def __sklearn_tags__(self) -> Any:
@@ -165,9 +163,10 @@ class SingleIndexClassifier(ClassifierMixin, _SingleIndex):
 
 
 def _dense(x: Any) -> np.ndarray:
-    if x.shape[1] > MAX_COVARIATES:
+    if x.shape[1] > tuning.MAX_COVARIATES:
         raise ValueError(
-            f"There are {x.shape[1]} features, and the limit is {MAX_COVARIATES}. Select fewer."
+            f"There are {x.shape[1]} features, and the limit is {tuning.MAX_COVARIATES}. "
+            "Select fewer."
         )
     return x if isinstance(x, np.ndarray) else x.toarray()
 

@@ -11,8 +11,9 @@ from scipy import integrate, linalg
 
 import jaxsim
 from jaxsim import Status
-from jaxsim.estimators.direct.names import DIRECT
+from jaxsim.estimators.direct import names
 
+DIRECT = [fit_fn.__name__ for fit_fn in names.DIRECT]
 pytestmark = pytest.mark.xdist_group("direct")
 
 N, SMALL = 400, 83

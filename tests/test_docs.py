@@ -16,7 +16,7 @@ import jaxsim
 from jaxsim import Status
 from jaxsim.cli import fit_command
 from jaxsim.cli.app import app
-from jaxsim.estimators.fits import Fit
+from jaxsim.estimators.fits import IndexFit as Fit
 from jaxsim.frontend.analysis import analyse
 
 ROOT = Path(__file__).parents[1]

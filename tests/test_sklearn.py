@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jaxsim
-from jaxsim.estimators.pipeline import fit_mean
+from jaxsim.estimators.pipeline import estimate
 from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
 pytestmark = pytest.mark.xdist_group("sklearn")
@@ -27,12 +27,12 @@ def test_scikit_learns_own_checks(estimator, check):
 
 
 def test_a_search_compiles_once_and_its_best_is_the_cores_fit(xy):
-    (x, y), before = xy, fit_mean._cache_size()
+    (x, y), before = xy, estimate._cache_size()
     x, y = x[:380], y[:380]
     pipeline = make_pipeline(StandardScaler(), SingleIndexRegressor())
     grid = {"singleindexregressor__relative_bandwidth": [0.03, 0.3, 1]}
     search = GridSearchCV(pipeline, grid, cv=3).fit(x, y)
-    assert fit_mean._cache_size() <= before + 1
+    assert estimate._cache_size() <= before + 1
     assert search.best_index_ == 0
     assert search.score(xy[0][380:], xy[1][380:]) > LinearRegression().fit(x, y).score(x, y)
     best, index = search.best_estimator_[-1], search.best_estimator_[0].transform(x)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxsim.core.text import printable
-from jaxsim.frontend.results import Results, without_nan
+from jaxsim.frontend.results import Results
+from jaxsim.reports.estimates import without_nan
 from jaxsim.reports.summary import table
 
 _BAND_STEP = 10  # The text shows every so many points of the curve.

@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.core.arrays import full_precision
-from jaxsim.core.loops import search
+from jaxsim.core.loops import repeat, search
 
 
 @jax.custom_jvp
@@ -60,7 +60,7 @@ def solve(matrices: Float[Array, "*batch k k"], vectors: Float[Array, "*batch k"
 
         # The stack goes last, where the arithmetic is vectorised.
         rows = jnp.moveaxis(jnp.concatenate([matrices, vectors[..., None]], -1), (-2, -1), (0, 1))
-        return jnp.moveaxis(lax.fori_loop(0, len(rows), step, rows)[:, -1], 0, -1)
+        return jnp.moveaxis(repeat(len(rows), step, rows)[:, -1], 0, -1)
 
     return lax.custom_linear_solve(
         lambda v: jnp.sum(matrices * v[..., None, :], axis=-1),

@@ -12,15 +12,13 @@ from jaxtyping import Array, ArrayLike
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MAX_COVARIATES = 1000
-
 
 def full_precision(function: Callable[P, T]) -> Callable[P, T]:
-    """Keep GPUs from rounding the function's float32 matrix products to fewer bits."""
+    """Trace under our own settings: GPUs keep all of float32's bits, and ranks broadcast."""
 
     @wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):
             return function(*args, **kwargs)
 
     return wrapped
@@ -126,6 +124,12 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"`{name}` must be one of {listed}, but is {value!r}.")
+
+
+def check_key(key: Any) -> None:
+    """Refuse a seed where a key is wanted."""
+    if isinstance(key, int | np.integer):
+        raise TypeError(f"`key` must be a JAX key: pass jax.random.key({key}).")
 
 
 def blank_absent(array: Array, weights: Array | None) -> Array:

@@ -14,9 +14,10 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-T = TypeVar("T")
+from jaxsim.core import tuning
+from jaxsim.core.arrays import full_precision
 
-_TANGENTS_AT_ONCE = 8  # Each costs as much memory as the equations themselves.
+T = TypeVar("T")
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -26,6 +27,7 @@ def as_if(twin_fn: Callable[[T, Any], T], value: T, data: Any) -> T:
 
 
 @as_if.defjvp
+@full_precision  # A rule is traced outside its caller.
 def _as_if_jvp(twin_fn: Callable[[T, Any], T], primals: Any, tangents: Any) -> tuple[T, T]:
     value, data = primals
     twin = partial(twin_fn, lax.stop_gradient(value))
@@ -42,6 +44,7 @@ def as_root(equations_fn: Callable[[T, Any], T], is_unique: bool, root: T, data:
 
 
 @as_root.defjvp
+@full_precision
 def _as_root_jvp(
     equations_fn: Callable[[T, Any], T], is_unique: bool, primals: Any, tangents: Any
 ) -> tuple[T, T]:
@@ -54,12 +57,11 @@ def _as_root_jvp(
     def column(direction: Array) -> Array:
         return jax.jvp(lambda flat: residual(flat, data), (flat,), (direction,))[1]
 
-    with jax.default_matmul_precision("highest"):  # A rule is traced outside the caller's.
-        # Padded to whole batches, or the remainder would be compiled a second time.
-        width = min(flat.size, _TANGENTS_AT_ONCE)
-        directions = jnp.eye(flat.size + -flat.size % width, flat.size, dtype=flat.dtype)
-        jacobian = lax.map(column, directions, batch_size=width)[: flat.size].T
-        push = jax.jvp(partial(residual, flat), (data,), tangents[1:])[1]
-        cutoff = float(jnp.finfo(flat.dtype).eps) ** 0.5
-        inverse = jnp.linalg.inv(jacobian) if is_unique else jnp.linalg.pinv(jacobian, cutoff)
-        return root, unravel(-inverse @ push)
+    # Padded to whole batches, or the remainder would be compiled a second time.
+    width = min(flat.size, tuning.AT_ONCE)
+    directions = jnp.eye(flat.size + -flat.size % width, flat.size) + jnp.zeros_like(flat)
+    jacobian = lax.map(column, directions.astype(flat.dtype), batch_size=width)[: flat.size].T
+    push = jax.jvp(partial(residual, flat), (data,), tangents[1:])[1]
+    cutoff = float(jnp.finfo(flat.dtype).eps) ** 0.5
+    inverse = jnp.linalg.inv(jacobian) if is_unique else jnp.linalg.pinv(jacobian, cutoff)
+    return root, unravel(-inverse @ push)

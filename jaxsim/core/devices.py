@@ -14,14 +14,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsim.core import tuning
 from jaxsim.core.arrays import check_count
 from jaxsim.core.progress import progress_bar
-
-_CPU_CHUNK = 2**14  # Cells of data in one call: enough to hide its overhead.
-_CPU_MEMBERS = 16
-_CPU_CELLS = 2**25  # In all threads at once.
-_MEMORY_SHARE = 0.4
-_WIDEST = 2**14
 
 
 class Work(NamedTuple):
@@ -75,10 +70,10 @@ def chunks(work: Work, width: int | None = None) -> Iterator[Chunk]:
     is_cpu, most = jax.default_backend() == "cpu", -(-count // len(devices))
     width = min(int(width or (1 if is_cpu else widest(work.shape))), most)
     # Lone CPU calls run side by side, but calls that span devices must keep their order.
-    threads = min(_cores(), max(_CPU_CELLS // (cells * width), 1))
+    threads = min(_cores(), max(tuning.CPU_CELLS // (cells * width), 1))
     threads = threads if is_cpu and len(devices) == 1 else 1
     if is_cpu and width == 1:
-        each = int(np.clip(_CPU_CHUNK // cells, 1, _CPU_MEMBERS))
+        each = int(np.clip(tuning.CPU_CHUNK[0] // cells, 1, tuning.CPU_CHUNK[1]))
     else:
         each = width = _even(most, width)
     size, mesh = each * len(devices), Mesh(np.array(devices), "members")
@@ -117,7 +112,7 @@ def widest(shape: tuple[int, ...]) -> int:
     # Words for the rows' temporaries, the Fourier starts and the small matrices.
     words = n * (200 + 20 * p) + 800 * min(n, max(1024, 20 * p)) + 30 * (48 + p) ** 2
     size = jax.numpy.result_type(float).itemsize
-    return int(np.clip(_MEMORY_SHARE * limit // (size * words), 1, _WIDEST))
+    return int(np.clip(tuning.MEMORY_SHARE * limit // (size * words), 1, tuning.WIDEST_BATCH))
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,4 @@
-"""Control flow that stays cheap under `vmap` and on large samples."""
+"""Control flow that works under `shard_map`, and stays cheap under `vmap` and on large samples."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,19 +8,51 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxsim.core import tuning
+from jaxsim.core.arrays import full_precision
+
 T = TypeVar("T")
 
 
-_BLOCK_CELLS = 2**17
+def while_loop(goes_on: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
+    """`lax.while_loop`, from a state that may hold constants under `shard_map`."""
+    vary = _varying_as(step, state)
+    return lax.while_loop(goes_on, lambda state: vary(step(state)), vary(state))
+
+
+def scan(
+    step: Callable[[T, Any], tuple[T, Any]], state: T, items: Any, reverse: bool = False
+) -> tuple[T, Any]:
+    """`lax.scan`, likewise."""
+    vary = _varying_as(lambda: step(state, jax.tree.map(lambda a: a[0], items)))
+    return lax.scan(
+        lambda *both: (vary((new := step(*both))[0]), new[1]), vary(state), items, reverse=reverse
+    )
+
+
+def repeat(count: int, step: Callable[[Any, T], T], state: T) -> T:
+    """`lax.fori_loop` from 0, likewise."""
+    return scan(lambda state, k: (step(k, state), None), state, jnp.arange(count))[0]
+
+
+def _varying_as(function: Callable[..., Any], *arguments: Any) -> Callable[[T], T]:
+    """`shard_map` needs a loop's state to vary over the same devices before a step as after."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return lambda state: state
+    results = jax.make_jaxpr(function)(*arguments).out_avals
+    axes = frozenset().union(*(result.manual_axis_type.varying for result in results))
+
+    def vary(array: Array) -> Array:
+        return lax.pcast(
+            array, tuple(axes - jax.typeof(array).manual_axis_type.varying), to="varying"
+        )
+
+    return lambda state: jax.tree.map(vary, state)
 
 
 def when(needed: Array, update: Callable[[T], T], state: T) -> T:
     """Apply `update` if needed. Unlike a cond, a batch in which nobody needs it skips it."""
-    return lax.while_loop(
-        lambda carry: carry[0],
-        lambda carry: (jnp.zeros_like(needed), update(carry[1])),
-        (needed, state),
-    )[1]
+    return while_loop(lambda s: s[0], lambda s: (s[0] & False, update(s[1])), (needed, state))[1]
 
 
 def search(function: Callable[..., T], *arrays: Any) -> T:
@@ -32,22 +64,17 @@ def search(function: Callable[..., T], *arrays: Any) -> T:
     one = jax.custom_batching.custom_vmap(function)
 
     @one.def_vmap
+    @full_precision  # A rule is traced outside its caller.
     def many(size: int, is_batched: list[Any], *arrays: Any) -> tuple[T, Any]:
         flags, (leaves, tree) = jax.tree.leaves(is_batched), jax.tree.flatten(arrays)
+        own = {k: leaf for k, leaf in enumerate(leaves) if flags[k]}
 
-        def member(own: list[Array]) -> T:
-            rest = iter(own)
+        def member(own: dict[int, Array]) -> T:
             return function(
-                *jax.tree.unflatten(
-                    tree, [next(rest) if f else a for a, f in zip(leaves, flags, strict=True)]
-                )
+                *jax.tree.unflatten(tree, [own.get(k, leaf) for k, leaf in enumerate(leaves)])
             )
 
-        own = [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag]
-        with jax.default_matmul_precision("highest"):  # A rule is traced outside the caller's.
-            results = (
-                lax.map(member, own) if jax.default_backend() == "cpu" else jax.vmap(member)(own)
-            )
+        results = lax.map(member, own) if jax.default_backend() == "cpu" else jax.vmap(member)(own)
         return results, jax.tree.map(lambda _: True, results)
 
     return one(*lax.stop_gradient(arrays))
@@ -65,7 +92,7 @@ def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Array) -> T:
     """
     n = weights.size
     width = 1 + sum(array.size for array in arrays) // n
-    blocks = -(-n // max(_BLOCK_CELLS // max(width, 8), 1024))
+    blocks = -(-n // max(tuning.BLOCK_CELLS // max(width, 8), 1024))
     if blocks == 1:
         return function(weights, *arrays)
     size = -(-n // blocks)

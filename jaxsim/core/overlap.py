@@ -10,9 +10,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-SPLIT = 5.0
-APART = 2.0  # From here on the groups may have stretches of the link to themselves.
-
 
 class Lattice(NamedTuple):
     """How discrete each covariate is."""
@@ -20,8 +17,8 @@ class Lattice(NamedTuple):
     columns: Float[Array, "p p"]  # Row j: the standardised column j as a whitened direction.
     gaps: Float[Array, " p"]  # The least gap between its values, in sd.
 
-    def separation(self, direction: Array) -> Float[Array, " p"]:
-        """How far apart the index puts neighbouring values, in sd of what else it holds."""
+    def separation(self, direction: Array) -> Float[Array, ""]:
+        """The furthest apart that the index puts neighbouring values, in sd of the rest of it."""
         correlation = self.columns @ direction
         rest = jnp.sqrt(jnp.maximum(1 - correlation**2, 1e-4))
-        return jnp.abs(correlation) * self.gaps / rest * (direction.size > 1)
+        return jnp.max(jnp.abs(correlation) * self.gaps / rest) * (direction.size > 1)

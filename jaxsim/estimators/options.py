@@ -1,16 +1,15 @@
-"""The options that every M-estimator takes, and their checks."""
+"""The options that estimators share: their types, their checks, and the parts that they choose."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import charts
+from jaxsim.core import tuning
 from jaxsim.core.arrays import (
-    MAX_COVARIATES,
     as_data,
     as_float,
     as_positive,
@@ -18,18 +17,55 @@ from jaxsim.core.arrays import (
     as_vector,
     check_choice,
     check_count,
+    check_key,
     check_positive,
 )
 from jaxsim.core.clusters import as_cluster
-from jaxsim.estimators.direct.names import DIRECT
-from jaxsim.estimators.fits import Inputs, Spec
-from jaxsim.estimators.signatures import sharing
+from jaxsim.estimators.pipeline import Parts
+from jaxsim.estimators.smoothers import Kernel
 from jaxsim.families import Family
+from jaxsim.model.function_index import FunctionIndex
+from jaxsim.model.spec import Inputs, Spec
 from jaxsim.smoothers.kernel.local import check_smoother
+from jaxsim.solvers.function_index import held_then_free, straight_link_starts
+from jaxsim.solvers.joint import joint
+from jaxsim.solvers.multistart import newton
+
+
+class DirectOptions(TypedDict, total=False):
+    """The options of every estimator. None always leaves the default."""
+
+    weights: Any
+    cluster: Any
+    chart: Literal["sphere", "first", "standard"] | None
+
+
+class SearchOptions(DirectOptions, total=False):
+    """Those of every estimator that searches."""
+
+    kernel: Literal["matern", "gaussian", "epanechnikov"] | None
+    relative_bandwidth: ArrayLike | None
+    start: Any
+    max_steps: int | None
+    tolerance: float | None
+    key: Any
+    drop_collinear: bool | None
+
+
+class Options(SearchOptions, total=False):
+    """Those of `sls`, which documents them."""
+
+    trim: Any
+    degree: int | None
+    refine: bool | None
+    index_fn: Callable[[Any, Array], Array] | None
+    optimizer: Any
+    start_bandwidth: ArrayLike | None
+    history: bool | None
 
 
 class Call(NamedTuple):
-    """The arguments of a compiled fit."""
+    """The arguments of `estimate`."""
 
     x: Array
     y: Array
@@ -44,83 +80,80 @@ def configure(
     x: ArrayLike,
     y: ArrayLike,
     family: Family,
-    variance_fn: Callable[[Array], Array] | None = None,
-    /,
-    *,
-    weights: ArrayLike | None = None,
-    cluster: ArrayLike | None = None,
-    trim: ArrayLike | None = None,
-    kernel: str = "matern",
-    degree: int = 0,
-    relative_bandwidth: ArrayLike | None = None,
-    chart: str | None = None,
-    refine: bool = True,
-    index_fn: Callable[[Any, Array], Array] | None = None,
-    start: Any = None,
-    optimizer: Any = None,
-    max_steps: int = 1000,
-    tolerance: float | None = None,
-    key: Array | None = None,
+    options: Any,
+    parts: Parts = Parts(),
+    **fields: Any,
 ) -> Call:
-    """Check and convert a call; `sls` documents the options."""
-    check_smoother(kernel, degree)
-    check_choice("refine", refine, (True, False))
-    if tolerance is not None:
-        check_positive("tolerance", tolerance)
-    check_count("max_steps", max_steps, 1, 2**31 - 1)
-    if optimizer is not None and not hasattr(optimizer, "update"):
-        raise TypeError(
-            f"`optimizer` must be an optax transformation, as optax.adam(0.1), not {optimizer!r}."
-        )
+    """Check and convert a call. `fields` are of its `Spec`."""
+    given = {name: value for name, value in options.items() if value is not None}
+    x, y, weights = as_data(x, y, given.pop("weights", None))
+    start, key = given.pop("start", None), given.pop("key", None)
     check_key(key)
-    x, y, weights = as_data(x, y, weights)
-    if index_fn is None:
-        chart = "sphere" if chart is None else chart
-        check_choice("chart", chart, charts.CHARTS)
-        start = None if start is None else _as_direction(start, x, y, weights)
-    else:
-        start = _as_params(index_fn, start, x, chart)
+    if isinstance(start, str) and "index_fn" not in given:
+        from jaxsim.estimators.direct.names import DIRECT  # Which are themselves configured here.
+
+        by_name = {fit_fn.__name__: fit_fn for fit_fn in DIRECT}
+        check_choice("start", start, by_name)
+        start = by_name[start](x, y, weights=weights).coef
+    fields["is_users_start"] = start is not None and "optimizer" in given
+    if "start_bandwidth" in given and not fields["is_users_start"]:
+        raise ValueError("`start_bandwidth` needs `start` and an `optimizer`, which begins there.")
+    if "optimizer" in given and hasattr(start, "bandwidth"):
+        given.setdefault("start_bandwidth", start.bandwidth)
+    traced = {
+        k: as_positive(k, given.pop(k))
+        for k in ("relative_bandwidth", "start_bandwidth")
+        if k in given
+    }
+    cluster, trim = (
+        as_cluster(given.pop("cluster", None), y.size),
+        as_trim(given.pop("trim", None), y.size),
+    )
+    start = getattr(start, "coef", start)
+    if "index_fn" in given:
+        start, given["chart"] = _as_params(given["index_fn"], start, x, given.get("chart")), None
+    elif start is not None:
+        start = as_vector("start", start, x.shape[1])
     unknowns = max(x.shape[1], sum(leaf.size for leaf in jax.tree.leaves(start)))
-    if unknowns > MAX_COVARIATES:
+    if unknowns > tuning.MAX_COVARIATES:
         raise ValueError(
             f"There are {unknowns} columns of `x` or parameters, and the limit is "
-            f"{MAX_COVARIATES}. Rows are observations; use fewer covariates or merge levels."
+            f"{tuning.MAX_COVARIATES}. Rows are observations; use fewer covariates or merge levels."
         )
-    if relative_bandwidth is not None:
-        relative_bandwidth = as_positive("relative_bandwidth", relative_bandwidth)
-    inputs = Inputs(
-        weights, as_cluster(cluster, y.size), as_trim(trim, y.size), relative_bandwidth, family
-    )
-    spec = Spec(
-        method=method,
-        kernel=kernel,
-        degree=int(degree),
-        chart=chart,
-        refine=bool(refine),
-        max_steps=int(max_steps),
-        tolerance=None if tolerance is None else float(tolerance),
-        optimizer=optimizer,
-        index_fn=index_fn,
-        variance_fn=variance_fn,
-    )
-    return Call(x, y, inputs, start, key, spec)
+    given.setdefault("refine", "optimizer" not in given)
+    spec = Spec(method=method, parts=_chosen_parts(parts, given), **_checked(given) | fields)
+    return Call(x, y, Inputs(family, weights, cluster, trim, **traced), start, key, spec)
 
 
-takes_options = sharing(configure)
+def _chosen_parts(parts: Parts, given: dict[str, Any]) -> Parts:
+    if "index_fn" in given and parts.solver is newton:
+        parts = parts._replace(
+            starts=straight_link_starts, solver=held_then_free, pilot=held_then_free
+        )
+    parts = parts._replace(index=FunctionIndex) if "index_fn" in given else parts
+    if not given["refine"] or "optimizer" in given:
+        parts = parts._replace(solver=joint)
+    elif given.get("history"):
+        raise ValueError(
+            "`history` is that of an optax optimiser: give `optimizer` or refine=False."
+        )
+    if not given["refine"] or given.keys() & {"kernel", "degree"}:
+        parts = parts._replace(smoother=getattr(parts.smoother, "with_kernel_link", Kernel)())
+    return parts
 
 
-def check_key(key: Any) -> None:
-    """Refuse a seed where a key is wanted."""
-    if isinstance(key, int | np.integer):
-        raise TypeError(f"`key` must be a JAX key: pass jax.random.key({key}).")
-
-
-def _as_direction(start: Any, x: Array, y: Array, weights: Array | None) -> Array:
-    """From coefficients, a fit, or the name of a direct estimator."""
-    if isinstance(start, str):
-        check_choice("start", start, DIRECT)
-        start = DIRECT[start].fit_fn(x, y, weights=weights)
-    return as_vector("start", getattr(start, "coef", start), x.shape[1])
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    """The static options, as plain values that hash alike when they are equal."""
+    check_smoother(given.get("kernel", "matern"), given.get("degree", 0))
+    check_choice("chart", given.get("chart") or "sphere", charts.CHARTS)
+    check_count("max_steps", given.get("max_steps", 1), 1, 2**31 - 1)
+    check_positive("tolerance", given.get("tolerance", 1))
+    for name in ("refine", "history", "drop_collinear"):
+        check_choice(name, given.get(name, True), (True, False))
+    if "optimizer" in given and not hasattr(given["optimizer"], "update"):
+        raise TypeError("`optimizer` must be an optax transformation, such as optax.adam(0.1).")
+    types = {"degree": int, "max_steps": int, "tolerance": float, "refine": bool}
+    return {name: types[name](value) if name in types else value for name, value in given.items()}
 
 
 def _as_params(index_fn: Callable[..., Array], start: Any, x: Array, chart: str | None) -> Any:

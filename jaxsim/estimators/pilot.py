@@ -1,38 +1,21 @@
 """What a first fit decides for a second: trimming, variances, a family's parameter."""
 
 import dataclasses
-from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool
 
 from jaxsim import kernels
+from jaxsim.core import tuning
 from jaxsim.core.clusters import cluster_sums
-from jaxsim.core.whitening import Sample, effective
-from jaxsim.estimators.fits import Inputs, Spec
+from jaxsim.core.status import Status
+from jaxsim.core.whitening import effective
 from jaxsim.estimators.variance import estimate_variance
-from jaxsim.families import Family
-from jaxsim.model.loss import Likelihood
-from jaxsim.model.objective import Model
 from jaxsim.model.setup import Setup
+from jaxsim.model.spec import Inputs, Spec
 from jaxsim.smoothers.kernel.local import smooth
-from jaxsim.smoothers.spline import link_sums, solve_link
-from jaxsim.solvers.implicit import Optimum
-
-_LEAST_VARIANCE = 0.01  # Of the mean variance: no row may count as more than 100.
-
-
-class Adjusted(NamedTuple):
-    """A problem after the pilot has had its say."""
-
-    sample: Sample
-    model: Model
-    weights: Float[Array, " n"] | None  # The kernel smoother's.
-    emphasis: Float[Array, " n"] | None  # The sample's weights over those of the set-up.
-    trim: Bool[Array, " n"] | None
-    family: Family
-    usable: Bool[Array, ""]
+from jaxsim.solvers.result import Optimum
 
 
 def needs_pilot(inputs: Inputs, spec: Spec) -> bool:
@@ -42,71 +25,65 @@ def needs_pilot(inputs: Inputs, spec: Spec) -> bool:
     return trims_share or estimates or inputs.cluster is not None
 
 
-def adjust(setup: Setup, x: Array, inputs: Inputs, spec: Spec, pilot: Optimum | None) -> Adjusted:
-    """Apply the options that can be: all of them once there is a `pilot`."""
-    sample, trim, factor = setup.sample, inputs.trim, None
-    if trim is not None and trim.ndim == 0:
-        trim = None if pilot is None else _sparsest(setup, x, pilot.direction, trim)
-    if trim is not None:
-        trim &= sample.weights > 0
-        kept = sample.weights * ~trim
-        factor = ~trim * (effective(kept).sum() / kept.sum())
-        sample = sample._replace(weights=sample.weights * factor)
-    usable = jnp.ones((), bool)
-    adjusted = Adjusted(sample, setup.model, inputs.weights, factor, trim, inputs.family, usable)
-    return adjusted if pilot is None else _after_pilot(adjusted, setup, x, spec, pilot)
-
-
-def _after_pilot(
-    adjusted: Adjusted, setup: Setup, x: Array, spec: Spec, pilot: Optimum
-) -> Adjusted:
-    sample, model, weights, emphasis, trim, family, usable = adjusted
-    (_, y, w), scaling, link = sample, setup.prepared.scaling, pilot.link
-    index, factor = model.indexer.values(setup.sample, pilot.direction), jnp.ones_like(y)
-    if link is None:
-        link = solve_link(
-            model.basis,
-            link_sums(model.basis, index, model.net(sample, pilot.direction).y, w),
-            pilot.penalty,
-        ).coef
-    f = model.spline(setup.sample, pilot.direction, link)
-    if family.params_fn is not None:
-        params = family.params_fn(y, model.mean(f), w)
-        family = dataclasses.replace(family, params=params, params_fn=None)
-        model = model._replace(
-            likelihood=Likelihood.of(family, scaling, setup.sample.weights.sum())
-        )
-    scores = y - f if model.likelihood is None else model.likelihood.scoring(y, f).score
-    if spec.method == "efficient_sls":
-        if spec.variance_fn is None:
-            variance = estimate_variance(x, index, scores, w)
-        else:
-            variance = spec.variance_fn(scaling.y_centre + scaling.y_scale * f) + 0 * f
-        precision, usable = _precision(jnp.where(setup.sample.weights > 0, variance, 0), w)
-        weights = precision if weights is None else weights * precision
-        factor = precision / jnp.average(precision, weights=w)
-    if setup.cluster is not None:
-        factor /= _design_effect(index, w * factor * scores, setup.cluster)
-    emphasis = factor if emphasis is None else emphasis * factor
-    return Adjusted(
-        sample._replace(weights=w * factor), model, weights, emphasis, trim, family, usable
+def trimmed(setup: Setup, trim: Array | None) -> Setup:
+    """The setup without these rows; a share of the rows waits for a pilot."""
+    if trim is None or trim.ndim == 0:
+        return setup
+    weights = setup.problem.sample.weights
+    trim &= weights > 0
+    return _reweighted(
+        setup._replace(trim=trim), ~trim * (effective(weights * ~trim).sum() / (weights @ ~trim))
     )
 
 
-def _precision(variance: Array, weights: Array) -> tuple[Array, Array]:
-    """Weights from variances, and whether those were usable."""
-    typical = jnp.average(variance, weights=weights)
-    # A function such as V(mean) = mean may dip below 0 where the pilot overshoots.
-    return 1 / jnp.maximum(variance / typical, _LEAST_VARIANCE), (typical > 0) & (typical < jnp.inf)
+def adjusted(setup: Setup, pilot: Optimum, spec: Spec) -> Setup:
+    """The setup, with the trimming, the family's parameter and the weights from a pilot fit."""
+    problem, share = setup.problem, setup.inputs.trim
+    index, f = problem.index.values(problem.sample, pilot.direction), pilot.predictor(problem)
+    if share is not None and share.ndim == 0:
+        setup = trimmed(setup, _sparsest(*lax.stop_gradient((setup, index, share))))
+    (_, y, w), loss = setup.problem.sample, problem.loss
+    if (params_fn := loss.family.params_fn) is not None:
+        family = dataclasses.replace(
+            loss.family, params=params_fn(y, loss.mean(f), w), params_fn=None
+        )
+        loss = dataclasses.replace(loss, family=family)
+        setup = setup._replace(problem=setup.problem._replace(loss=loss))
+    scores = loss.working(y, f).score
+    if spec.method == "efficient_sls":
+        if spec.variance_fn is None:
+            variance = estimate_variance(setup.x, index, scores, w)
+        else:
+            variance = spec.variance_fn(loss.mean(f)) + 0 * f
+        variance = jnp.where(setup.prepared.sample.weights > 0, variance, 0)
+        typical = jnp.average(variance, weights=w)
+        # A function such as V(mean) = mean may dip below 0 where the pilot overshoots.
+        precision = 1 / jnp.maximum(variance / typical, tuning.LEAST_VARIANCE)
+        is_bad = (setup.status == 0) & ~((typical > 0) & (typical < jnp.inf))
+        weights = precision if setup.weights is None else setup.weights * precision
+        setup = setup._replace(
+            weights=weights, status=jnp.where(is_bad, Status.BAD_OPTION, setup.status)
+        )
+        setup = _reweighted(setup, precision / jnp.average(precision, weights=w))
+    if setup.cluster is None:
+        return setup
+    effect = _design_effect(index, setup.problem.sample.weights * scores, setup.cluster)
+    return _reweighted(setup, jnp.ones_like(w) / effect)
 
 
-def _sparsest(setup: Setup, x: Array, direction: Array, share: Array) -> Bool[Array, " n"]:
+def _reweighted(setup: Setup, factor: Array) -> Setup:
+    sample, before = setup.problem.sample, setup.weight_multiplier
+    problem = setup.problem._replace(sample=sample._replace(weights=sample.weights * factor))
+    return setup._replace(
+        problem=problem, weight_multiplier=factor if before is None else before * factor
+    )
+
+
+def _sparsest(setup: Setup, index: Array, share: Array) -> Bool[Array, " n"]:
     """This share of the rows where the index's density is least; rows tied at the cut stay."""
-    sample, model, x, direction = lax.stop_gradient((setup.sample, setup.model, x, direction))
-    present = sample.weights > 0
-    bandwidth = sample.weights.sum() ** -0.2 / kernels.matern.sd
-    index = model.indexer.values(sample, direction)
-    density = smooth(index, index, bandwidth, weights=sample.weights).density
+    x, weights = setup.x, setup.prepared.sample.weights
+    present, bandwidth = weights > 0, weights.sum() ** -0.2 / kernels.matern.sd
+    density = smooth(index, index, bandwidth, weights=weights).density
     rank = jnp.floor(share * present.sum() * (1 + 1e-6)).astype(int)
     cut = jnp.sort(jnp.where(present, density, jnp.inf))[rank]
     trim = present & (density < cut * (1 - jnp.finfo(cut.dtype).eps ** 0.6))

@@ -1,93 +1,158 @@
-"""The one fit behind least squares and every family."""
+"""The one path from data to a fit, for every estimator."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array
 
+from jaxsim.core import tuning
 from jaxsim.core.arrays import full_precision
-from jaxsim.estimators.criterion import Rows, Smoother
-from jaxsim.estimators.fits import IndexFit, Inputs, Spec
-from jaxsim.estimators.pilot import Adjusted, adjust, needs_pilot
-from jaxsim.estimators.problem import KernelProblem, kernel_floor, spline_width
-from jaxsim.estimators.report import Smoothing, report
-from jaxsim.model.expansion import profile
-from jaxsim.model.setup import set_up
-from jaxsim.smoothers.spline import solve_link
-from jaxsim.solvers.joint import Coordinates, minimize_jointly
-from jaxsim.solvers.multistart import Found, finish
+from jaxsim.core.status import Status, first_fault
+from jaxsim.estimators.fits import IndexFit, Solution
+from jaxsim.estimators.influence import mean_influence
+from jaxsim.estimators.pilot import adjusted, needs_pilot, trimmed
+from jaxsim.estimators.smoothers import Spline
+from jaxsim.model.index import Index
+from jaxsim.model.setup import Setup, set_up
+from jaxsim.model.spec import Inputs, Spec
+from jaxsim.smoothers.knots import place_knots
+from jaxsim.smoothers.spline import mirrored
+from jaxsim.solvers.multistart import newton
+from jaxsim.solvers.result import SolverResult, Starts
+from jaxsim.solvers.starts import global_starts
 
-_MANY_ROWS = 2**17  # Beyond which each step is worth saving.
-_PILOT_TOLERANCE = 1.0
+Solver = Callable[[Setup, Starts, Spec], SolverResult]
+
+
+class Parts(NamedTuple):
+    """What a fit is made of. The defaults are those of `sls`."""
+
+    index: type[Index] = Index  # type: ignore[assignment]
+    starts: Callable[[Setup, Array | None, Spec], Starts] = global_starts
+    solver: Solver = newton
+    pilot: Solver = newton  # Of a first fit, for options and solvers that need one.
+    smoother: Any = Spline()
+    influence: Callable[..., Any] = mean_influence
+    record: type[IndexFit] = IndexFit
 
 
 @partial(jax.jit, static_argnums=5)
 @full_precision
-def fit_mean(
-    x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, spec: Spec
-) -> IndexFit:
-    """Search with a spline link, refit if a pilot changes the problem, then cross-validate."""
-    setup = set_up(x, y, inputs, start, spec)
-    width = spline_width(inputs, spec)
-    finalists = setup.starts(setup.prepared.tame, inputs.weights, key)
-
-    adjusted = adjust(setup, x, inputs, spec, None)
-    is_rough = needs_pilot(inputs, spec) and y.size > _MANY_ROWS and spec.tolerance is None
-    first = dataclasses.replace(spec, tolerance=_PILOT_TOLERANCE) if is_rough else spec
-    found = finish(adjusted.sample, adjusted.model, finalists, width, first)
+def estimate(x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, spec: Spec) -> Any:
+    """Set the data up, find starts, solve (twice, if a pilot changes the problem), and report."""
+    parts: Parts = spec.parts
+    setup = trimmed(set_up(x, y, inputs, spec, start, parts.index), inputs.trim)
+    chex.assert_equal_shape([y, setup.problem.loss.value(setup.problem.sample.y, y)])
+    starts = parts.starts(setup, key, spec)
+    chex.assert_shape(starts.directions, (starts.rank.size, None))
     if needs_pilot(inputs, spec):
-        adjusted = adjust(setup, x, inputs, spec, found.optimum)
-        found = _again(adjusted, found, width, spec)
-
-    count, optimum = adjusted.sample.weights.sum(), found.optimum
-    floor = kernel_floor(count, optimum.unexplained, spec)
-    rows = Rows(
-        setup.sample.y, adjusted.weights, setup.cluster, adjusted.trim, setup.prepared.share
-    )
-    smoother = Smoother(spec.kernel, spec.degree, adjusted.family)
-    problem = KernelProblem(
-        setup.sample, setup.model.indexer, rows, smoother, floor, inputs.relative_bandwidth
-    )
-    bandwidths, criterion = problem.choose_bandwidth(optimum.direction)
-
-    if not spec.refine or spec.optimizer is not None:
-        direction, bandwidths, minimum = minimize_jointly(
-            problem,
-            _coordinates(*lax.stop_gradient((adjusted, found, bandwidths))),
-            floor[None],
-            spec,
-            count,
+        is_rough = y.size > 4 * tuning.WARM_ROWS and spec.tolerance is None
+        pilot = parts.pilot(
+            setup, starts, dataclasses.replace(spec, tolerance=1.0) if is_rough else spec
         )
-        found = found._replace(optimum=optimum._replace(direction=direction))
-        if spec.refine:
-            found = _again(adjusted, found, width, spec)
-            bandwidths, criterion = problem.choose_bandwidth(found.optimum.direction)
-        else:
-            found = found._replace(steps=minimum.steps, converged=minimum.converged)
-            bandwidths, criterion = problem.evaluate(direction, bandwidths)
-
-    criterion *= setup.prepared.scaling.y_scale**2 if inputs.family.is_gaussian else 1
-    return report(setup, adjusted, found, Smoothing(bandwidths[0], criterion), inputs, spec)
+        setup, starts = (
+            adjusted(setup, pilot.optimum, spec),
+            Starts.only(pilot.optimum.direction, pilot),
+        )
+    return _report(setup, parts.solver(setup, starts, spec), spec)
 
 
-def _again(adjusted: Adjusted, found: Found, width: Array | None, spec: Spec) -> Found:
-    again = finish(adjusted.sample, adjusted.model, found, width, spec)
-    return again._replace(disagree=found.disagree)
+def _report(setup: Setup, result: SolverResult, spec: Spec) -> IndexFit:
+    """Choose the sign, the status and the scale, and let the smoother make the link."""
+    prepared, scaling = setup.prepared, setup.prepared.scaling
+    result, sign = _oriented(setup, result, spec)
+    setup = setup._replace(problem=setup.problem._replace(index=result.index))
+    status = jnp.where(setup.status > 0, setup.status, first_fault(_faults(setup, result)))
+    void = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(setup.y.dtype)
+    link, *smoothing = spec.parts.smoother.finish(setup, result, spec)
+    bandwidth, criterion, response_bandwidth = jax.tree.map(lambda a: void * a, smoothing)
 
-
-def _coordinates(adjusted: Adjusted, found: Found, bandwidths: Array) -> Coordinates:
-    sample, model, (direction, link, penalty, _, variance, _) = *adjusted[:2], found.optimum
-    count, variance = sample.weights.sum(), jnp.maximum(variance, 1e-4)
-    scale = count / (2 * variance)
-    if model.likelihood is not None and link is not None:
-        sample = model.working(sample, model.spline(sample, direction, link), 0)[0]
-        scale *= 2 / model.likelihood.unit
-    at = profile(
-        adjusted.sample, sample, model, direction, partial(solve_link, model.basis, penalty=penalty)
+    (sample, index, loss, reach, _), optimum = setup.problem, result.optimum
+    direction = void * optimum.direction
+    size = void * index.size(scaling, prepared.sample, direction, spec.chart)(direction)
+    origin = index.origin(scaling, prepared.sample, direction, size)
+    own = {field.name for field in dataclasses.fields(spec.parts.record)}
+    fields = {name: value for name, value in result.fields.items() if name in own}
+    fields = jax.tree.map(lambda a: void * a if a.dtype == void.dtype else a, fields)
+    for name in fields.keys() & {"history", "path"}:  # Which were in the solver's sign.
+        fields[name] = dataclasses.replace(
+            fields[name], coef=jax.tree.map(lambda a: sign * a, fields[name].coef)
+        )
+    optimum = optimum._replace(direction=direction)
+    return spec.parts.record(
+        coef=index.charted(scaling, direction, size),
+        link=dataclasses.replace(link, origin=origin, scale=size),
+        criterion=criterion,
+        bandwidth=bandwidth / jnp.abs(size),
+        response_bandwidth=response_bandwidth,
+        edf=void * optimum.edf,
+        penalty=void * optimum.penalty / sample.weights.sum(),
+        knots=place_knots(optimum.grid, reach),
+        status=status,
+        steps=result.steps,
+        outliers=jnp.sum(prepared.share < 1, dtype=jnp.int32),
+        weights=setup.weights,
+        cluster=setup.cluster,
+        trim=setup.trim,
+        family=loss.family,
+        solution=Solution(
+            setup.inputs, scaling, index, loss, reach, optimum, setup.weight_multiplier
+        ),
+        shape=setup.x.shape,
+        spec=spec,
+        **fields | index.fields(scaling, direction, loss.units()[1]),
     )
-    spread, pace = at.curvature.root(variance) * jnp.sqrt(variance), jnp.full(1, 0.4 * count**-0.1)
-    return Coordinates(model.indexer, direction, spread, bandwidths, pace, scale)
+
+
+def _oriented(setup: Setup, result: SolverResult, spec: Spec) -> tuple[SolverResult, Array]:
+    """Turn the direction round if need be, so that the link rises, or θ₁ is positive."""
+    (sample, _, loss, *_), index, optimum = setup.problem, result.index, result.optimum
+    direction, response = optimum.direction, setup.prepared.winsorized.y
+    if index.has_offset:  # The sign follows the link's trend, and not the linear part's.
+        response = loss.working(sample.y, index.offset(sample, direction)).score
+    sign = index.sign(setup.prepared, direction, response, spec.chart)
+    index, direction = index.settled(
+        sample, direction.at[: index.head(direction).size].multiply(sign)
+    )
+    grid = jnp.where(sign < 0, -optimum.grid[::-1], optimum.grid)
+    coef = jnp.where(sign < 0, mirrored(optimum.coef), optimum.coef)
+    return result._replace(
+        optimum=optimum._replace(direction=direction, grid=grid, coef=coef), index=index
+    ), sign
+
+
+def _faults(setup: Setup, result: SolverResult) -> dict[Status, Any]:
+    """The solver's doubts, and those that any fit may raise."""
+    (_, y, weights), optimum, lattice = setup.problem.sample, result.optimum, setup.prepared.lattice
+    family, faults = setup.problem.loss.family, {}
+    faults[Status.NONFINITE] = ~jnp.isfinite(optimum.deviance + optimum.direction.sum())
+    if lattice is not None:
+        faults[Status.NO_OVERLAP] = (
+            lattice.separation(result.index.head(optimum.direction)) > tuning.SPLIT
+        )
+    if family.bounds == 2:  # Every response is at a bound, and nearer its mean than the other is.
+        error = jnp.abs(y - setup.problem.loss.mean(optimum.predictor(setup.problem)))
+        is_right = ((y == family.lower) | (y == family.upper)) & (
+            2 * error < family.upper - family.lower
+        )
+        faults[Status.SEPARATION] = jnp.all(is_right | (weights == 0))
+    faults |= result.faults
+    return {code: faults[code] for code in WORST_FIRST if code in faults}
+
+
+WORST_FIRST = (
+    *(Status.DISCRETE, Status.BAD_CELLS, Status.TOO_SPARSE, Status.NONFINITE, Status.BAD_CHART),
+    *(Status.LINEAR_LINK, Status.FLAT_SLOPE, Status.NOT_MONOTONE, Status.SEPARATION),
+    *(
+        Status.NOT_CONVERGED,
+        Status.NO_SIGNAL,
+        Status.NO_GAP,
+        Status.NO_OVERLAP,
+        Status.STARTS_DISAGREE,
+    ),
+)

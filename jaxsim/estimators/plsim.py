@@ -2,22 +2,33 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import ArrayLike
 
 from jaxsim import families
+from jaxsim.core import tuning
 from jaxsim.core.arrays import as_data, as_vector, check_choice, check_positive, side_by_side
 from jaxsim.estimators.fits import PartialFit
-from jaxsim.estimators.options import Call, configure
-from jaxsim.estimators.partial_fit import fit_partial
-from jaxsim.estimators.signatures import sharing
+from jaxsim.estimators.options import Call, SearchOptions, configure
+from jaxsim.estimators.pipeline import Parts, estimate
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.families import Family
+from jaxsim.model.partial_index import PartialIndex
+from jaxsim.solvers.partial import partially_linear
+from jaxsim.solvers.partial_starts import partial_starts
 from jaxsim.solvers.selection.path import PENALTIES
 
-_MOST_SELECTED = 100
+
+class PartialOptions(SearchOptions, total=False):
+    """The options that the partially linear fits share."""
+
+    family: Family | str | None
+
+
+_PARTS = Parts(PartialIndex, partial_starts, partially_linear, record=PartialFit)
 
 
 def _configure(
@@ -25,59 +36,32 @@ def _configure(
     x: ArrayLike,
     y: ArrayLike,
     linear: tuple[int, ...] | None,
-    /,
-    *,
-    family: Family | str = "gaussian",
-    weights: ArrayLike | None = None,
-    cluster: ArrayLike | None = None,
-    kernel: str = "matern",
-    relative_bandwidth: ArrayLike | None = None,
-    chart: str | None = None,
-    start: Any = None,
-    max_steps: int = 1000,
-    tolerance: float | None = None,
-    key: Array | None = None,
+    options: Any,
+    **fields: Any,
 ) -> Call:
     """`linear` holds the columns of the linear part, or is None if all are in both."""
-    x, y, weights = as_data(x, y, weights)
-    own = np.delete(np.arange(x.shape[1]), linear or [])
-    if linear and start is not None and not isinstance(start, str):
-        start = as_vector("start", getattr(start, "coef", start), own.size)
-        start = jax.numpy.zeros_like(x[0]).at[own].set(start)
-    call = configure(
-        method,
-        x,
-        y,
-        families.as_family(family),
-        weights=weights,
-        cluster=cluster,
-        kernel=kernel,
-        degree=1,
-        relative_bandwidth=relative_bandwidth,
-        chart=chart,
-        start=start,
-        max_steps=max_steps,
-        tolerance=tolerance,
-        key=key,
-    )
-    if linear is None and own.size == 1:
+    (x, y, _), start = as_data(x, y, None), options.get("start")
+    own = tuple(np.delete(np.arange(x.shape[1]), linear or []).tolist())
+    if linear is None and len(own) == 1:
         raise ValueError("With one covariate, the link absorbs the linear part. Use 'sls'.")
-    every = tuple(range(x.shape[1]))
-    parts = (every, every) if linear is None else (tuple(own.tolist()), linear)
-    return call._replace(spec=dataclasses.replace(call.spec, parts=parts))
+    if linear and start is not None and not isinstance(start, str):
+        start = as_vector("start", getattr(start, "coef", start), len(own))
+        options["start"] = jax.numpy.zeros_like(x[0]).at[np.array(own)].set(start)
+    family, columns = (
+        families.as_family(options.pop("family", None) or "gaussian"),
+        (own, own if linear is None else linear),
+    )
+    return configure(method, x, y, family, options, _PARTS, degree=1, columns=columns, **fields)
 
 
-takes_partial_options = sharing(_configure)
-
-
-@takes_partial_options
+@takes_options
 def plsim(
     x: ArrayLike,
     y: ArrayLike,
     *,
     z: ArrayLike | None = None,
     linear: Sequence[int] | None = None,
-    **options: Any,
+    **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """Fit E[y | x, z] = g(α'x) + β'z, with g unknown: `coef` is α and `linear_coef` β.
 
@@ -91,32 +75,41 @@ def plsim(
             "'plsim' needs a linear part: `z`, or terms after '|' in a formula. To let the data "
             "say which covariates are linear, use 'select_structure'."
         )
-    return fit_partial(*_configure("plsim", x, y, columns, **options))
+    return estimate(*_configure("plsim", x, y, columns, options))
 
 
-@takes_partial_options
+@takes_options
 def extended_plsim(
-    x: ArrayLike, y: ArrayLike, *, support: ArrayLike | None = None, **options: Any
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    support: ArrayLike | None = None,
+    **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """Fit E[y | x] = g(α'x) + β'x, with α'β = 0 in the units of x. Only g's bends reveal α.
 
     `support`, booleans of shape (2, p), says which entries of α and of β may differ from 0. The
     other options are those of `plsim`.
     """
-    call = _configure("extended_plsim", x, y, None, **options)
+    call = _configure("extended_plsim", x, y, None, options)
     if support is None:
-        return fit_partial(*call)
+        return estimate(*call)
     support = support if isinstance(support, jax.Array) else np.asarray(support)
     if support.shape != (2, call.x.shape[1]) or support.dtype.kind not in "bi":
         raise ValueError(
             f"`support` must be booleans of shape (2, {call.x.shape[1]}): a row for α, then β."
         )
-    return fit_partial(*call._replace(inputs=call.inputs._replace(support=support != 0)))
+    return estimate(*call._replace(inputs=call.inputs._replace(support=support != 0)))
 
 
-@takes_partial_options
+@takes_options
 def select_structure(
-    x: ArrayLike, y: ArrayLike, *, penalty: str = "scad", bic_weight: float = 2.0, **options: Any
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    penalty: str = "scad",
+    bic_weight: float = 2.0,
+    **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """`extended_plsim`, with each covariate found to be in the index, linear, both or irrelevant.
 
@@ -127,10 +120,10 @@ def select_structure(
         penalty: "scad", "mcp" or "adaptive_lasso".
         bic_weight: Each coefficient costs this times log n. 1 keeps weaker signals, and more noise.
     """
-    return _select(_configure("select_structure", x, y, None, **options), penalty, bic_weight)
+    return _select(_configure("select_structure", x, y, None, options), penalty, bic_weight)
 
 
-@takes_partial_options
+@takes_options
 def select_variables(
     x: ArrayLike,
     y: ArrayLike,
@@ -139,23 +132,23 @@ def select_variables(
     linear: Sequence[int] | None = None,
     penalty: str = "scad",
     bic_weight: float = 2.0,
-    **options: Any,
+    **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """Like `select_structure`, for a single index; or, with `z` or `linear`, for `plsim`."""
     x, columns = _split(x, z, linear)
-    return _select(_configure("select_variables", x, y, columns, **options), penalty, bic_weight)
+    return _select(_configure("select_variables", x, y, columns, options), penalty, bic_weight)
 
 
 def _select(call: Call, penalty: str, bic_weight: float) -> PartialFit:
     check_choice("penalty", penalty, PENALTIES)
     check_positive("bic_weight", bic_weight)
-    if call.x.shape[1] > _MOST_SELECTED:
+    if call.x.shape[1] > tuning.MAX_SELECTED:
         raise ValueError(
-            f"Selection takes at most {_MOST_SELECTED} covariates, and there are "
+            f"Selection takes at most {tuning.MAX_SELECTED} covariates, and there are "
             f"{call.x.shape[1]}. Screen them first, or merge levels."
         )
     spec = dataclasses.replace(call.spec, penalty=penalty, bic_weight=float(bic_weight))
-    return fit_partial(*call._replace(spec=spec))
+    return estimate(*call._replace(spec=spec))
 
 
 def _split(x: Any, z: ArrayLike | None, linear: Any) -> tuple[ArrayLike, tuple[int, ...]]:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from jaxsim.core.text import suggestion
 
@@ -16,23 +16,20 @@ _OWNERS = {
 }
 
 
-def sharing(source: Callable[..., Any]) -> Callable[[F], F]:
-    """A decorator: an estimator's `**options` are the keywords of `source`, and no others."""
-    shared = [p for p in inspect.signature(source).parameters.values() if p.kind is p.KEYWORD_ONLY]
+def takes_options(estimator: F) -> F:
+    """Hold `**options: Unpack[...]` to its keys when the function runs, as mypy does before."""
+    signature, keyword = inspect.signature(estimator), inspect.Parameter.KEYWORD_ONLY
+    *own, options = signature.parameters.values()
+    names = get_args(options.annotation)[0].__annotations__
 
-    def decorate(estimator: F) -> F:
-        signature = inspect.signature(estimator)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    @functools.wraps(estimator)
+    def checked(*args: Any, **options: Any) -> Any:
+        check_options(checked, options.keys() - signature.parameters.keys())
+        return estimator(*args, **options)
 
-        @functools.wraps(estimator)
-        def checked(*args: Any, **options: Any) -> Any:
-            check_options(checked, options.keys() - {"x", "y"})
-            return estimator(*args, **options)
-
-        checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-        return checked  # type: ignore[return-value]
-
-    return decorate
+    shared = [inspect.Parameter(name, keyword, default=None) for name in names]
+    checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    return checked  # type: ignore[return-value]
 
 
 def option_names(estimator: Callable[..., Any]) -> list[str]:

@@ -1,19 +1,20 @@
 """Semiparametric least squares (Ichimura 1993) and its like for other families."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Unpack
 
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
 from jaxsim.estimators.fits import IndexFit
-from jaxsim.estimators.options import configure, takes_options
-from jaxsim.estimators.pipeline import fit_mean
+from jaxsim.estimators.options import Options, configure
+from jaxsim.estimators.pipeline import estimate
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.families import Family
 
 
 @takes_options
-def sls(x: ArrayLike, y: ArrayLike, **options: Any) -> IndexFit:
+def sls(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
     """Fit E[y | x] = g(θ'x), with g unknown, by least squares.
 
     Pure: works under `jit`, `vmap` and `grad`, and reports trouble in `.status`.
@@ -21,7 +22,7 @@ def sls(x: ArrayLike, y: ArrayLike, **options: Any) -> IndexFit:
     Args:
         x: Shape (n, p), with no intercept.
         y: Shape (n,).
-        **options: Any of those below.
+        **options: Unpack[Options] of those below.
 
     Keyword Args:
         weights: Shape (n,), not negative. A row of weight 0 is absent, whatever it holds.
@@ -49,25 +50,25 @@ def sls(x: ArrayLike, y: ArrayLike, **options: Any) -> IndexFit:
             10⁻⁵ on up to 5,000 rows in float64, where steps are cheap, and otherwise 0.003.
         key: A JAX random key for the starts tried when cheap ones explain little.
     """
-    return fit_mean(*configure("sls", x, y, families.gaussian, **options))
+    return estimate(*configure("sls", x, y, families.gaussian, options))
 
 
 @takes_options
 def m_estimate(
-    x: ArrayLike, y: ArrayLike, *, family: Family | str = "gaussian", **options: Any
+    x: ArrayLike, y: ArrayLike, *, family: Family | str = "gaussian", **options: Unpack[Options]
 ) -> IndexFit:
     """Fit E[y | x] = g(θ'x) by a family's pseudo-likelihood; the options are those of `sls`.
 
     `family` is "gaussian", "bernoulli", "poisson", "gamma", "inverse_gaussian",
     "negative_binomial" or a `jaxsim.families.Family`. Only the mean has to be right.
     """
-    return fit_mean(*configure("m_estimate", x, y, families.as_family(family), **options))
+    return estimate(*configure("m_estimate", x, y, families.as_family(family), options))
 
 
 @takes_options
-def klein_spady(x: ArrayLike, y: ArrayLike, **options: Any) -> IndexFit:
+def klein_spady(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
     """Fit P(y = 1 | x) = g(θ'x) by the Bernoulli likelihood; the options are those of `sls`."""
-    return fit_mean(*configure("klein_spady", x, y, families.bernoulli, **options))
+    return estimate(*configure("klein_spady", x, y, families.bernoulli, options))
 
 
 @takes_options
@@ -76,7 +77,7 @@ def efficient_sls(
     y: ArrayLike,
     *,
     variance_fn: Callable[[Array], Array] | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> IndexFit:
     """Fit by `sls`, then again with each row weighted by one over its noise's variance.
 
@@ -89,4 +90,6 @@ def efficient_sls(
             "`variance_fn` must be a function of the mean, as lambda mean: mean**2. "
             "For variances known row by row, pass weights=1/variance to `sls`."
         )
-    return fit_mean(*configure("efficient_sls", x, y, families.gaussian, variance_fn, **options))
+    return estimate(
+        *configure("efficient_sls", x, y, families.gaussian, options, variance_fn=variance_fn)
+    )

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import encode_contrasts
 
-from jaxsim.core.arrays import MAX_COVARIATES
 from jaxsim.core.errors import DataError
 from jaxsim.core.text import listing
+from jaxsim.core.tuning import MAX_COVARIATES
 from jaxsim.formula.evaluation import Values
 from jaxsim.formula.expressions import Expression
 from jaxsim.formula.parsing import Term

@@ -16,9 +16,9 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Operator, OrderedSet
 
-from jaxsim.core.arrays import MAX_COVARIATES
 from jaxsim.core.errors import DataError
 from jaxsim.core.text import listing
+from jaxsim.core.tuning import MAX_COVARIATES
 from jaxsim.formula.expressions import Expression, Names, Use
 
 _MOST_TERMS = 5 * MAX_COVARIATES  # Before any are subtracted.

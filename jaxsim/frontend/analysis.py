@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxsim.estimators.direct.link import with_link
-from jaxsim.estimators.fits import DirectFit, Fit
+from jaxsim.estimators.fits import DirectFit, IndexFit
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.bias import Bias, find_bias
 from jaxsim.inference.covariance import Uncertainty, choose_errors, standard_influence, uncertainty
-from jaxsim.solvers.regression import linear_criterion
+from jaxsim.inference.rival import linear_criterion
 
 _ALIGNMENT = 64  # Bytes.
 
@@ -29,7 +28,7 @@ class Settings(NamedTuple):
 class Analysis(NamedTuple):
     """Everything that a summary shows."""
 
-    fit: Fit
+    fit: IndexFit
     flat_coef: Any
     uncertainty: Uncertainty
     linear_criterion: Any
@@ -43,7 +42,7 @@ Analyser = Callable[[Any, Any, dict[str, Any], Settings], Analysis]
 def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analysis:
     """Fit and infer. Options come as `arrays`, which are traced, and static `settings`."""
     fit = METHODS[settings.method].fit_fn(x, y, **arrays, **dict(settings.options))
-    fit, errors = with_link(fit, x, y), choose_errors(fit, settings.covariance, None)
+    errors = choose_errors(fit, settings.covariance, None)
     found = standard_influence(fit, x, y, errors)
     is_checked = isinstance(fit, DirectFit) and len(fit.directions) == 1
     return Analysis(

@@ -3,12 +3,12 @@
 import numpy as np
 from jax.tree_util import keystr, tree_leaves_with_path
 
+from jaxsim.core import tuning
 from jaxsim.core.arrays import is_two_valued
 from jaxsim.core.errors import DataError
 from jaxsim.core.status import Status
 from jaxsim.core.text import listing
-from jaxsim.estimators.direct.checks import DISCRETE_VALUES
-from jaxsim.estimators.fits import Fit, PartialFit
+from jaxsim.estimators.fits import IndexFit, PartialFit
 from jaxsim.families import Family
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import where
@@ -61,16 +61,16 @@ def check_status(design: Design, status: Status) -> None:
             "told apart. Drop one of them."
         )
     if status == Status.DISCRETE:
-        few = [_is_discrete(column, DISCRETE_VALUES) for column in design.x.T]
+        few = [_is_discrete(column, tuning.DISCRETE_COVARIATE) for column in design.x.T]
         raise DataError(f"{listing(np.array(design.names)[few])}: {status.message}")
     if not status.has_estimate:
         raise DataError(status.message)
 
 
-def coefficient_names(design: Design, fit: Fit) -> list[str]:
+def coefficient_names(design: Design, fit: IndexFit) -> list[str]:
     """The covariates' names, or those of `index_fn`'s parameters, such as "w[0, 1]"."""
-    if fit.spec.parts is not None:
-        index, linear = ([design.names[k] for k in part] for part in fit.spec.parts)
+    if fit.spec.columns:
+        index, linear = ([design.names[k] for k in part] for part in fit.spec.columns)
         return index + [f"linear({name})" if name in index else name for name in linear]
     if fit.spec.index_fn is None:
         return design.names
@@ -142,9 +142,9 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             "quantiles are rough. Fit its logarithm, or the tied rows separately."
         )
     if fit.outliers:
-        wild = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
+        far = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
         found.append(
-            f"Rows with a wild value of {listing(np.array(design.names)[wild])} counted less, or "
+            f"Rows with an outlier in {listing(np.array(design.names)[far])} counted less, or "
             f"not at all, in the coefficients ({fit.outliers} of {len(design.y)}). Check those "
             "values, or transform the column, say by a logarithm."
         )

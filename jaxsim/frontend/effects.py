@@ -9,22 +9,23 @@ import pandas as pd
 from jaxtyping import Array
 
 from jaxsim.core.text import listing
-from jaxsim.estimators.fits import Errors, Fit
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.estimators.influence import CovarianceType
 from jaxsim.formula.changes import changes
 from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import pad
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.effects import Effect, effect, gather
-from jaxsim.inference.link import FittedLink, fit_link
+from jaxsim.inference.link import Undersmoothed, undersmooth
 
 
 def effects_table(
-    fit: Fit, design: Design, errors: Errors, critical: float
+    fit: IndexFit, design: Design, errors: CovarianceType, critical: float
 ) -> tuple[pd.DataFrame, list[str]]:
     """One row for each of `changes`, and warnings. Intervals reach `critical` standard errors."""
     concerned = defaultdict(list)
     x, found, described, plain = jax.device_put(pad(design.x)), {}, {}, {}
-    link = fit_link(fit, x, pad(design.y), errors)
+    link = undersmooth(fit, x, pad(design.y), errors)
     for name, description, caveat, columns, *ends in changes(design):
         concerned[caveat].append(name)
         described[name], move = description, (np.array(columns), *map(pad, ends))
@@ -39,7 +40,7 @@ def effects_table(
     z_values = table.effect / table.std_error
     table = table.assign(
         z=z_values,
-        p=np.array(jax.jit(two_sided)(z_values.to_numpy(), errors.freedom)),
+        p=np.array(jax.jit(two_sided)(z_values.to_numpy(), errors.df)),
         lower=table.effect - critical * table.std_error,
         upper=table.effect + critical * table.std_error,
         extrapolated=record.extrapolated,
@@ -49,7 +50,7 @@ def effects_table(
 
 
 @jax.jit
-def _effects(link: FittedLink, x: Array, moves: list[tuple[Array, ...]]) -> list[Effect]:
+def _effects(link: Undersmoothed, x: Array, moves: list[tuple[Array, ...]]) -> list[Effect]:
     """Those of moving some columns of x, from their low values to their high ones."""
 
     def one(move: tuple[Array, ...]) -> Effect:

@@ -2,14 +2,41 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
 from jaxsim.core.errors import FitWarning
+from jaxsim.estimators.options import Options
+from jaxsim.families import Family
 from jaxsim.frontend.analysis import analyse
-from jaxsim.frontend.groups import fit_groups
+from jaxsim.frontend.groups import GroupResults, fit_groups
 from jaxsim.frontend.jobs import Request
+from jaxsim.frontend.results import Results
 
 
+class FitOptions(Options, total=False):
+    """Every option that some method takes, for type checkers."""
+
+    method: str | None
+    covariance: Literal["robust", "clustered", "model"] | None
+    family: Family | str | None
+    variance_fn: Any
+    support: Any
+    penalty: Literal["scad", "mcp", "adaptive_lasso"] | None
+    bic_weight: float | None
+    directions: int | None
+    slices: int | None
+    residual: bool | None
+    components: int | None
+    order: int | None
+    instrumental: bool | None
+
+
+@overload
+def fit(formula: str, data: Any, *, by: None = None, **options: Unpack[FitOptions]) -> Results: ...
+@overload
+def fit(
+    formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[FitOptions]
+) -> GroupResults: ...
 def fit(
     formula: str,
     data: Any,
@@ -21,7 +48,7 @@ def fit(
     chart: str | None = None,
     by: str | Sequence[str] | None = None,
     **options: Any,
-) -> Any:
+) -> Results | GroupResults:
     """Fit a single-index model to a data frame, in float64, with robust standard errors.
 
     Args:

@@ -12,7 +12,7 @@ from jaxsim.core.arrays import as_trim, check_choice, check_positive
 from jaxsim.core.errors import DataError
 from jaxsim.core.status import Status
 from jaxsim.core.text import listing
-from jaxsim.estimators.fits import Fit
+from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.registry import METHODS, default_method
 from jaxsim.estimators.signatures import check_options
 from jaxsim.formula.design import Design, build_design
@@ -23,7 +23,7 @@ from jaxsim.frontend.analysis import Analyser, Analysis, Settings, as_key, pad
 from jaxsim.frontend.results import Results
 from jaxsim.inference.covariance import KINDS
 
-_TRACED = ("start", "relative_bandwidth", "key", "trim", "support")
+_TRACED = ("start", "relative_bandwidth", "start_bandwidth", "key", "trim", "support")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,8 +109,8 @@ class Request:
         if "trim" in arrays:
             with jax.enable_x64(True):
                 arrays["trim"] = as_trim(arrays["trim"], len(design.y))
-        if "relative_bandwidth" in arrays:
-            check_positive("relative_bandwidth", arrays["relative_bandwidth"])
+        for name in arrays.keys() & {"relative_bandwidth", "start_bandwidth"}:
+            check_positive(name, arrays[name])
         if isinstance(arrays.get("start"), str):
             options["start"] = arrays.pop("start")
         elif "start" in arrays and "index_fn" not in options:
@@ -164,7 +164,7 @@ def _start(start: Any, names: list[str]) -> np.ndarray:
     if isinstance(start, Results):  # Without any linear part.
         linear = 0 if start.linear_coef is None else len(start.linear_coef)
         start = start.coef.iloc[: len(start.coef) - linear]
-    start = start.coef if isinstance(start, Fit) else start
+    start = start.coef if isinstance(start, IndexFit) else start
     if isinstance(start, dict | pd.Series):
         if set(start.keys()) != set(names):
             raise DataError(f"`start` must name exactly the covariates {listing(names)}.")

@@ -1,4 +1,4 @@
-"""Fit a plain matrix as the front door would, without names or standard errors."""
+"""Fit a plain matrix as `jaxsim.fit` would, without names or standard errors."""
 
 from typing import Any
 
@@ -8,8 +8,7 @@ import numpy as np
 from jaxsim.core.arrays import check_choice
 from jaxsim.core.errors import DataError
 from jaxsim.core.status import Status
-from jaxsim.estimators.direct.link import with_link
-from jaxsim.estimators.fits import Fit
+from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.registry import METHODS, default_method
 from jaxsim.frontend.analysis import pad
 
@@ -22,7 +21,7 @@ def fit_matrix(
     options: dict[str, Any],
     seed: int | None,
     is_binary: bool,
-) -> Fit:
+) -> IndexFit:
     """In float64, on padded rows, so that folds of similar size share a compilation."""
     method = method or default_method(options.get("family"), is_binary)
     check_choice("method", method, METHODS)
@@ -33,9 +32,8 @@ def fit_matrix(
     if seed is not None and entry.takes("key"):
         defaults["key"] = jax.random.key(seed)
     with jax.enable_x64(True):
-        data = jax.device_put((pad(x), pad(y)))
-        fit = entry.fit_fn(*data, **jax.tree.map(pad, per_row), **defaults | options)
-        fit = jax.device_get(with_link(fit, *data))
+        fit = entry.fit_fn(pad(x), pad(y), **jax.tree.map(pad, per_row), **defaults | options)
+        fit = jax.device_get(fit)
     if not (status := Status(int(fit.status))).has_estimate:
         raise DataError(status.message)
     return fit

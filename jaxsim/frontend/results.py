@@ -3,17 +3,17 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from statistics import NormalDist
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
 
+from jaxsim.core.arrays import check_choice
 from jaxsim.core.errors import DataError, FitWarning
 from jaxsim.core.status import Status
-from jaxsim.estimators.fits import GROUPS, DirectFit, Fit, PartialFit, Test
+from jaxsim.estimators.fits import IndexFit, PartialFit
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis, as_key, pad
@@ -25,16 +25,17 @@ from jaxsim.frontend.verdicts import Verdict, run_test
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import choose_errors
-from jaxsim.inference.distributions import check_level, critical_value
+from jaxsim.inference.curves import criterion_curve, row_curve
 from jaxsim.inference.resampling import bootstrap
-from jaxsim.inference.wald import wald_test
-from jaxsim.reports.fit_figure import PANELS, draw_fit
+from jaxsim.inference.wald import Test, wald_test
+from jaxsim.reports.estimates import Estimates
+from jaxsim.reports.fit_figure import FACTORS, PANELS, Scene, draw_fit
 from jaxsim.reports.markup import Shown, latex
 from jaxsim.reports.path_figure import draw_path
 from jaxsim.reports.summary import estimate_cells, render
 
 
-class Results:
+class Results(Estimates):
     """A fitted single-index model, with the rows it was fitted to.
 
     Attributes:
@@ -46,9 +47,11 @@ class Results:
             levels, or None if it holds numbers.
         n, dropped, trimmed: Rows fitted, dropped for a missing value, and trimmed.
         clusters: How many, or None.
-        bandwidth: In the units of the index.
+        edf: The spline link's effective degrees of freedom; None if the link is a kernel's.
+        bandwidth: In the units of the index. With a spline link, that of the equivalent kernel.
+        history: With `history=True`, the optimiser's `History`.
         response_bandwidth: For `sml`, in the units of the response.
-        criterion: The method's leave-one-out criterion.
+        criterion: The leave-one-out loss, as in an `IndexFit`.
         linear_criterion: The same for a linear, logit or log-linear model.
         directions: For a direct estimator, a frame with one column for each; otherwise None.
         eigenvalues, relative_bandwidth, duan_li_bound, components: As in a `DirectFit`, or None.
@@ -70,56 +73,9 @@ class Results:
         covariance_kind: str,
         is_method_chosen: bool,
     ) -> None:
-        fit, coef, (covariance, z_values, p_values, freedom), linear_criterion, _ = analysis
-        self._design, self._fit, self._freedom = design, fit, freedom
-        self._is_method_chosen = is_method_chosen
-        names = pd.Index(coefficient_names(design, fit))
-        self.formula, self.covariance_kind = formula, covariance_kind
-        self.response, self.variables = design.response, dict(design.levels)
-        self.coef = pd.Series(np.array(coef), names, name="coef")
-        variances = np.maximum(np.diag(covariance), 0)
-        self.std_errors = pd.Series(np.sqrt(variances), names, name="std_error")
-        self.z_values = pd.Series(np.array(z_values), names, name="z")
-        self.p_values = pd.Series(np.array(p_values), names, name="p")
-        self.covariance = pd.DataFrame(np.array(covariance), names, names)
-        self.params = None if fit.spec.index_fn is None else jax.tree.map(np.array, fit.coef)
-        self.n, self.dropped = len(design.y), design.dropped
-        self.trimmed = 0 if fit.trim is None else int(fit.trim.sum())
-        self.clusters = None if fit.cluster is None else int(fit.cluster.max()) + 1
-        self.bandwidth, self.criterion = float(fit.bandwidth), float(fit.criterion)
-        self.response_bandwidth = jax.tree.map(float, fit.response_bandwidth)
-        self.linear_criterion, self.family = float(linear_criterion), fit.family
-        self.status, self.warnings, self.spec = Status(int(fit.status)), concerns, fit.spec
-        self.directions = self.linear_coef = self.groups = self.lambdas = None
-        self.path = getattr(fit, "path", None)
-        if isinstance(fit, PartialFit):
-            own = np.array(design.names)[fit.linear_columns]
-            self.linear_coef = pd.Series(np.array(fit.linear_coef), own, name="linear_coef")
-            self.groups = pd.Series(np.array(GROUPS)[fit.groups], design.names, name="group")
-        if self.path is not None:
-            self.lambdas = tuple(self.path.lambdas[np.array(self.path.best)].tolist())
-        if isinstance(fit, DirectFit):
-            self.directions = pd.DataFrame(np.array(fit.directions).T, names).rename(
-                columns=lambda k: k + 1
-            )
-        self.eigenvalues = jax.tree.map(np.array, getattr(fit, "eigenvalues", None))
-        self.relative_bandwidth = jax.tree.map(float, getattr(fit, "relative_bandwidth", None))
-        self.duan_li_bound = jax.tree.map(float, getattr(fit, "duan_li_bound", None))
-        self.components = jax.tree.map(int, getattr(fit, "components", None))
-
-    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals, in columns "lower" and "upper": normal, or t for clusters."""
-        half = self._critical_value(level) * self.std_errors
-        return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
-
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        """One row a coefficient, with term, part, coef, std_error, z, p, lower and upper."""
-        linear = [] if self.linear_coef is None else list(self.linear_coef.index)
-        count = len(self.coef) - len(linear)
-        labels = {"term": [*self.coef.index[:count], *linear]}
-        labels["part"] = ["index"] * count + ["linear"] * len(linear)
-        columns = [self.coef, self.std_errors, self.z_values, self.p_values, self.conf_int(level)]
-        return pd.DataFrame(labels).join(pd.concat(columns, axis=1).reset_index(drop=True))
+        names = pd.Index(coefficient_names(design, analysis.fit))
+        super().__init__(formula, design, names, *analysis[:4], concerns, covariance_kind)
+        self._fit, self._is_method_chosen = analysis.fit, is_method_chosen
 
     def to_latex(self) -> str:
         """The table of coefficients as a `tabular`, for the booktabs package."""
@@ -127,7 +83,18 @@ class Results:
 
     def plot(self, panels: str | Sequence[str] = tuple(PANELS)) -> Any:
         """A matplotlib figure of any of "link", "coefficients", "residuals" and "bandwidth"."""
-        return draw_fit(self, self._fit, self._design, panels)
+        panels = [panels] if isinstance(panels, str) else list(panels)
+        for panel in panels or [""]:
+            check_choice("panels", panel, PANELS)
+        rows = [np.asarray(part)[: self.n] for part in self._call(row_curve)]
+        scene = Scene(self, self._design, np.asarray(self._fit.solution.scaling.sd), rows)
+        if "link" in panels and not self.spec.is_extended:
+            tail = np.clip(20 / self.n, 0.001, 0.05)
+            low, high = np.quantile(rows[0], [tail, 1 - tail])
+            scene.bands = self.link_bands(np.linspace(low, high, 101))
+        if "bandwidth" in panels:
+            scene.criteria = np.asarray(self._call(criterion_curve, FACTORS))
+        return draw_fit(scene, panels)
 
     def summary(self) -> Shown:
         """The table of coefficients, with the fit's vital figures and any warnings."""
@@ -139,21 +106,25 @@ class Results:
         A row with a missing covariate gets NaN. Rows beyond the fitted range of the index or of
         a spline term draw a `FitWarning` that names them.
         """
-        return self._at_rows(prediction.predict, data, [self._design.response]).iloc[:, 0]
+        return self._at_rows(self._fit.predict, data, [self._design.response]).iloc[:, 0]
 
     def predict_index(self, data: Any = None) -> pd.Series:
         """Like `predict`, the index itself, on the axis of `link_bands`."""
-        return self._at_rows(lambda fit, x, y, at: fit.index_at(at), data, ["index"]).iloc[:, 0]
+        return self._at_rows(self._fit.index_at, data, ["index"]).iloc[:, 0]
 
     def conditional_density(self, values: Any, data: Any = None) -> pd.DataFrame:
         """Like `predict`, an `sml` fit's density at these values of the response, one a column."""
         values = np.atleast_1d(values)
-        return self._at_rows(partial(prediction.conditional_density, values=values), data, values)
+        return self._at_rows(
+            lambda at: self._call(prediction.conditional_density, values, at=at), data, values
+        )
 
     def conditional_quantiles(self, levels: Any, data: Any = None) -> pd.DataFrame:
         """Like `predict`, an `sml` fit's quantiles at these levels, one a column."""
         levels = np.atleast_1d(levels)
-        return self._at_rows(partial(prediction.conditional_quantiles, levels=levels), data, levels)
+        return self._at_rows(
+            lambda at: self._call(prediction.conditional_quantiles, levels, at=at), data, levels
+        )
 
     def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each variable's average effect on the mean response, through every term built from it.
@@ -248,32 +219,6 @@ class Results:
             raise ValueError("Only 'select_structure' and 'select_variables' have a path.")
         return draw_path(self._fit, self._design.names)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The results as plain values, ready for JSON; None stands for NaN."""
-        fields: dict[str, Any] = {
-            "formula": self.formula,
-            "method": self.spec.method,
-            "family": None if self.spec.method == "sml" else self.family.name,
-            "family_params": [float(value) for value in self.family.params],
-            "chart": self.spec.chart,
-            "kernel": self.spec.kernel,
-            "covariance": self.covariance_kind,
-            "response_coding": self._design.coding,
-            "status": int(self.status),
-        }
-        for name in ("coef", "std_errors", "z_values", "p_values"):
-            fields[name] = getattr(self, name).to_dict()
-        names = "n dropped trimmed clusters bandwidth response_bandwidth criterion linear_criterion"
-        fields |= {name: getattr(self, name) for name in [*names.split(), "warnings"]}
-        if self.directions is not None:
-            fields["directions"] = list(self.directions.to_dict().values())
-            names = "eigenvalues relative_bandwidth duan_li_bound components"
-            fields |= {name: np.asarray(getattr(self, name)).tolist() for name in names.split()}
-        if self.groups is not None and self.linear_coef is not None:
-            fields |= {"linear_coef": self.linear_coef.to_dict(), "groups": self.groups.to_dict()}
-            fields["lambdas"] = self.lambdas
-        return without_nan(fields)
-
     def __repr__(self) -> str:
         return str(self.summary())
 
@@ -287,13 +232,6 @@ class Results:
                 self._fit, pad(self._design.x), pad(self._design.y), *arguments, **options
             )
 
-    def _critical_value(self, level: float) -> float:
-        check_level(level)
-        if self._freedom is None:  # Spares every summary a compilation.
-            return NormalDist().inv_cdf((1 + level) / 2)
-        with jax.enable_x64(True):
-            return float(critical_value(level, self._freedom))
-
     @cached_property
     def _index_range(self) -> tuple[float, float]:
         seen = np.asarray(_centred_index(self._fit, pad(self._design.x)))[: self.n]
@@ -306,7 +244,7 @@ class Results:
         if len(at):
             with jax.enable_x64(True):
                 padded, (low, high) = pad(at), self._index_range
-                found = self._call(function, at=padded), _centred_index(self._fit, padded)
+                found = function(padded), _centred_index(self._fit, padded)
             fitted, index = (np.asarray(array)[: len(at)] for array in found)
             values[complete] = fitted.reshape(len(at), -1)
             if (outside := np.flatnonzero(complete)[(index < low) | (index > high)]).size:
@@ -320,17 +258,8 @@ class Results:
 
 
 @jax.jit
-def _centred_index(fit: Fit, x: Any) -> Any:
+def _centred_index(fit: IndexFit, x: Any) -> Any:
     return fit.centred_index(x)
-
-
-def without_nan(value: Any) -> Any:
-    """Put None, which JSON has, for numbers that are not finite."""
-    if isinstance(value, dict):
-        return {key: without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_nan(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def _warn(message: str, depth: int) -> None:

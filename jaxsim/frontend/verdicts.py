@@ -8,7 +8,7 @@ import jax
 from jaxsim.core.errors import DataError
 from jaxsim.core.status import Status
 from jaxsim.core.text import printable, suggestion
-from jaxsim.estimators.fits import Fit
+from jaxsim.estimators.fits import IndexFit
 from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import as_key, pad
 from jaxsim.inference.specification.link import LINKS, natural_link
@@ -41,7 +41,7 @@ class Verdict:
         return f"{printable(figures)}\n{printable(self.meaning)}"
 
 
-def run_test(fit: Fit, design: Design, name: str, options: dict[str, Any]) -> Verdict:
+def run_test(fit: IndexFit, design: Design, name: str, options: dict[str, Any]) -> Verdict:
     """Run a test, or `link_test` if the name is a link's."""
     given, name = name, name.lower().replace("-", "_").removesuffix("_test")
     options = {option: value for option, value in options.items() if value is not None}

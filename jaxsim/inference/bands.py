@@ -5,27 +5,47 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.core.arrays import as_float, as_vector, full_precision
+from jaxsim.core.arrays import as_float, as_vector, check_key, full_precision
 from jaxsim.core.clusters import outer_sum
 from jaxsim.core.loops import sum_blocks
+from jaxsim.core.records import record
 from jaxsim.core.subsample import subsample
-from jaxsim.estimators.fits import Bands, Errors, Fit
-from jaxsim.estimators.options import check_key
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.distributions import check_level, critical_value
-from jaxsim.inference.link import FittedLink, fit_link
+from jaxsim.inference.link import Undersmoothed, undersmooth
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.model.index import GeneralIndex
 from jaxsim.smoothers.spline import Place
 
 _POINTS = 101
 _DRAWS = 4000
 
 
+@record
+class Bands:
+    """The result of `link_bands`, at m values of the index.
+
+    Attributes:
+        index, value: Those values, and `fit.link` there.
+        std_errors: Of the less smoothed curve about which the bands are formed.
+        lower, upper: Limits that hold at each point by itself.
+        simultaneous_lower, simultaneous_upper: Limits that hold at all of them at once.
+    """
+
+    index: Float[Array, " m"]
+    value: Float[Array, " m"]
+    std_errors: Float[Array, " m"]
+    lower: Float[Array, " m"]
+    upper: Float[Array, " m"]
+    simultaneous_lower: Float[Array, " m"]
+    simultaneous_upper: Float[Array, " m"]
+
+
 def link_bands(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     *,
@@ -63,67 +83,63 @@ def link_bands(
 @partial(jax.jit, static_argnums=6)
 @full_precision
 def _bands(
-    fit: Fit,
+    fit: IndexFit,
     x: Array,
     y: Array,
     at: Array | None,
-    errors: Errors,
+    errors: CovarianceType,
     key: Array | None,
     level: float,
 ) -> Bands:
-    link = fit_link(fit, x, y, errors, fit.spec.chart)
-    sample, population, model, direction = link.resumed
-    index = jnp.where(population > 0, model.indexer.values(sample, direction), jnp.nan)
-    if isinstance(model.indexer, GeneralIndex):
-        origin, scale = model.indexer.moments(sample, direction)
-    else:
-        whitened = link.scaling.whitener @ model.indexer.head(direction)
-        origin, scale = (
-            link.scaling.centre @ fit.full_coef,
-            fit.full_coef @ whitened / (whitened @ whitened),
-        )
+    link = undersmooth(fit, x, y, errors, fit.spec.chart)
+    (sample, _, loss, *_), basis, origin, scale = (
+        link.problem,
+        link.basis,
+        fit.link.origin,
+        1 / fit.link.scale,
+    )
+    index = jnp.where(
+        link.population > 0, link.problem.index.values(sample, link.direction), jnp.nan
+    )
     if at is None:
         rows, taken = subsample(index.size, 10_000, fit.weights)
         ends = jnp.nanquantile(jnp.where(taken, index[rows], jnp.nan), jnp.array([0.05, 0.95]))
         at = origin + scale * jnp.linspace(ends[0], ends[1], _POINTS)
     points, slack = (at - origin) / scale, jnp.finfo(at.dtype).eps ** 0.4
     inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
-    place = link.locate(jnp.where(inside, points, 0))
+    place = Place.of(basis.knots, jnp.where(inside, points, 0))
 
-    covariance, freedom = _covariance(link, errors.cluster), errors.freedom
+    covariance, df = _covariance(link, errors.cluster), errors.df
     # One biased stretch is enough to break a simultaneous band, so that allows for bias too.
-    bias = model.basis.bends @ link.inverse
+    bias = basis.difference_matrix @ link.inverse
     values, vectors = jnp.linalg.eigh(covariance + link.dispersion * link.penalty * bias.T @ bias)
-    loadings = place.evaluate(vectors * jnp.sqrt(jnp.maximum(values, 0)))
-    error, total = jnp.sqrt(place.quadratic(covariance)), jnp.linalg.norm(loadings, axis=1)
+    loadings = link.at(place, vectors * jnp.sqrt(jnp.maximum(values, 0)))
+    error, total = jnp.sqrt(basis.quadratic(place, covariance)), jnp.linalg.norm(loadings, axis=1)
     standardised = jnp.where(inside[:, None], loadings / total[:, None], 0)
     if fit.family.is_bounded:
         # Where every response is at a bound, the residuals show no error at all.
-        error = jnp.maximum(error, jnp.sqrt(link.dispersion * place.quadratic(link.inverse)))
-    pointwise = critical_value(level, freedom) * error
-    whole = _largest(standardised, level, freedom, key) * jnp.maximum(total, error)
-    f, whole = jnp.where(inside, place.evaluate(link.coef), jnp.nan), jnp.maximum(whole, pointwise)
-    value, std_errors = jax.jvp(link.mean, (f,), (error + 0 * f,))
-    return Bands(
-        index=at,
-        value=value,
-        std_errors=std_errors,
-        lower=link.mean(f - pointwise),
-        upper=link.mean(f + pointwise),
-        simultaneous_lower=link.mean(f - whole),
-        simultaneous_upper=link.mean(f + whole),
-    )
+        error = jnp.maximum(error, jnp.sqrt(link.dispersion * basis.quadratic(place, link.inverse)))
+    pointwise = critical_value(level, df) * error
+    whole = _largest(standardised, level, df, key) * jnp.maximum(total, error)
+    f, whole = jnp.where(inside, link.at(place, link.coef), jnp.nan), jnp.maximum(whole, pointwise)
+    value, std_errors = fit.link(at) + 0 * f, jax.jvp(loss.mean, (f,), (error + 0 * f,))[1]
+    # The fit's own link is smoothed more, so a band may have to stretch to contain it.
+    limits = [
+        (jnp.minimum(loss.mean(f - reach), value), jnp.maximum(loss.mean(f + reach), value))
+        for reach in (pointwise, whole)
+    ]
+    return Bands(at, value, std_errors, *limits[0], *limits[1])
 
 
-def _covariance(link: FittedLink, cluster: Array | None) -> Array:
+def _covariance(link: Undersmoothed, cluster: Array | None) -> Array:
     """Of the spline's coefficients."""
 
-    def products(cluster: Array | None, pulled: Array, turns: Array, *place: Array) -> Array:
-        splines = Place(*place).evaluate(jnp.eye(link.coef.size, dtype=pulled.dtype))
-        turns = jnp.where(pulled[:, None] != 0, turns, 0)  # Blocks overlap, by rows of pull 0.
-        return outer_sum(jnp.column_stack([splines * pulled[:, None], turns]), cluster)
+    def products(cluster: Array | None, errors: Array, rows: Array, *place: Array) -> Array:
+        rows = jnp.where(errors[:, None] != 0, rows, 0)  # Blocks overlap, by rows of error 0.
+        splines = Place(*place).evaluate(link.basis.cubics)
+        return outer_sum(jnp.column_stack([splines * errors[:, None], rows]), cluster)
 
-    rows = (link.pulled, link.turns, *link.place)
+    rows = (link.errors, link.direction_rows, *link.place)
     sums = (
         sum_blocks(partial(products, None), *rows) if cluster is None else products(cluster, *rows)
     )
@@ -131,11 +147,11 @@ def _covariance(link: FittedLink, cluster: Array | None) -> Array:
     return mapping @ sums @ mapping.T
 
 
-def _largest(loadings: Array, level: float, freedom: Array | None, key: Array | None) -> Array:
+def _largest(loadings: Array, level: float, df: Array | None, key: Array | None) -> Array:
     """The quantile of the largest standardised error along the curve, by simulation."""
     normal, scale = jax.random.split(jax.random.key(0) if key is None else key)
     draws = jax.random.normal(normal, (_DRAWS, loadings.shape[1]), jnp.float32).astype(float)
     maxima = lax.map(lambda draw: jnp.abs(loadings @ draw).max(), draws, batch_size=250)
-    if freedom is not None:
-        maxima /= jnp.sqrt(jax.random.chisquare(scale, freedom, (_DRAWS,)) / freedom)
+    if df is not None:
+        maxima /= jnp.sqrt(jax.random.chisquare(scale, df, (_DRAWS,)) / df)
     return jnp.quantile(maxima, level)

@@ -11,12 +11,12 @@ from jaxsim.core.arrays import blank_absent, full_precision
 from jaxsim.core.clusters import outer_sum
 from jaxsim.core.moments import mean_and_covariance
 from jaxsim.core.subsample import subsample
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.checks import is_beyond_chance
-from jaxsim.estimators.direct.link import as_index_fit
-from jaxsim.estimators.fits import DirectFit, Errors, Influence, Inputs, Spec
-from jaxsim.estimators.pipeline import fit_mean
-from jaxsim.estimators.sandwich import mean_influence
-from jaxsim.model.setup import Resumed, resume
+from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.influence import CovarianceType, Influence, mean_influence
+from jaxsim.estimators.pipeline import Parts, estimate
+from jaxsim.model.spec import Inputs, Spec
 
 _RIVAL_ROWS = 2**14
 
@@ -30,14 +30,14 @@ class Bias(NamedTuple):
 
 
 @full_precision
-def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Errors) -> Bias:
+def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: CovarianceType) -> Bias:
     """Hausman's test against `sls`, from the difference of the two fits' influence rows."""
     rival, coef, rows = _least_squares(fit, x, y, errors)
-    resumed, sd = resume(as_index_fit(fit, x, y), x, y), fit.solution.scaling.sd
-    indices = blank_absent(x - fit.solution.scaling.centre, resumed.population) @ jnp.stack(
+    (problem, population), sd = fit.solution.problem(x, y), fit.solution.scaling.sd
+    indices = blank_absent(x - fit.solution.scaling.centre, population) @ jnp.stack(
         [found.coef, coef], 1
     )
-    moments = mean_and_covariance(indices, resumed.population)[1]
+    moments = mean_and_covariance(indices, population)[1]
     spread = jnp.sqrt(moments[1, 1])  # The other is 1.
     cosine = moments[0, 1] / spread
     gap, rows = (jnp.sign(cosine) * a * sd / spread for a in (coef, rows))
@@ -47,24 +47,29 @@ def find_bias(fit: DirectFit, x: Array, y: Array, found: Influence, errors: Erro
     degrees = jnp.degrees(jnp.arccos(jnp.minimum(jnp.abs(cosine), 1)))
     is_clear = (rival.status == 0) & (degrees > 0.5) & _is_clear(gap, total)
     return Bias(
-        degrees, is_clear, fit.spec.recipe.needs_linear_design and _is_curved(resumed, errors)
+        degrees,
+        is_clear,
+        fit.spec.direct.needs_linear_design
+        and _is_curved(problem.sample, fit.solution.optimum.direction, errors),
     )
 
 
-def _least_squares(fit: DirectFit, x: Array, y: Array, errors: Errors) -> tuple[Any, Array, Array]:
+def _least_squares(
+    fit: DirectFit, x: Array, y: Array, errors: CovarianceType
+) -> tuple[Any, Array, Array]:
     """The fit, its coefficients and its influence rows; a subsample shows any bias that matters."""
     kept, taken = subsample(y.size, _RIVAL_ROWS, fit.weights)
     weights = (jnp.ones_like(y) if fit.weights is None else fit.weights)[kept] * taken
     cluster = None if errors.cluster is None else errors.cluster[kept]
-    inputs, data = Inputs(weights, cluster, None, None, families.gaussian), (x[kept], y[kept])
-    rival = fit_mean(*data, inputs, None, None, Spec(method="sls", chart="standard"))
-    coef, rows, *_ = mean_influence(rival, *data, Errors(rival.cluster))
+    inputs, data = Inputs(families.gaussian, weights, cluster), (x[kept], y[kept])
+    rival = estimate(*data, inputs, None, None, Spec(method="sls", chart="standard", parts=Parts()))
+    coef, rows, *_ = mean_influence(rival, *data, CovarianceType(rival.cluster))
     return rival, coef, jnp.zeros_like(x).at[kept].add(rows)
 
 
-def _is_curved(resumed: Resumed, errors: Errors) -> Array:
+def _is_curved(sample: Sample, direction: Array, errors: CovarianceType) -> Array:
     """A Wald test of a bend in the regression of the covariates on the index."""
-    (z, _, w), direction = resumed.sample, resumed.direction
+    z, _, w = sample
     line = jnp.column_stack([jnp.ones_like(w), z @ direction])
     columns = jnp.column_stack([jnp.sqrt(1 + line[:, 1] ** 2), z])
     line @= inverse_root(gram(line, w)).T

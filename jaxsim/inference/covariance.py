@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxsim import charts
 from jaxsim.core.arrays import check_choice, full_precision
 from jaxsim.core.clusters import outer_sum
-from jaxsim.estimators.fits import DirectFit, Errors, Fit, Influence
-from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.fits import DirectFit, IndexFit
+from jaxsim.estimators.influence import CovarianceType, Influence
 from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
 
@@ -24,11 +24,16 @@ class Uncertainty(NamedTuple):
     covariance: Float[Array, "p p"]
     z_values: Float[Array, " p"]
     p_values: Float[Array, " p"]
-    freedom: Float[Array, ""] | None
+    df: Float[Array, ""] | None
 
 
 def influence(
-    fit: Fit, x: ArrayLike, y: ArrayLike, *, z: ArrayLike | None = None, chart: str | None = None
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    z: ArrayLike | None = None,
+    chart: str | None = None,
 ) -> Float[Array, "n p"]:
     """Rows ψ_i with θ̂ - θ ≈ Σ ψ_i, in the fit's chart unless another is named.
 
@@ -39,7 +44,7 @@ def influence(
 
 
 def covariance(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     *,
@@ -61,7 +66,7 @@ def covariance(
     return _covariance(fit, *sample, errors, _chart(fit, chart))
 
 
-def choose_errors(fit: Fit, kind: str | None, cluster: ArrayLike | None) -> Errors:
+def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) -> CovarianceType:
     """Check the options of `covariance`."""
     if kind is not None:
         check_choice("kind", kind, KINDS)
@@ -72,26 +77,28 @@ def choose_errors(fit: Fit, kind: str | None, cluster: ArrayLike | None) -> Erro
     if kind in ("robust", "model"):
         if cluster is not None:
             raise ValueError(f"The {kind} covariance takes rows as independent: drop `cluster`.")
-        return Errors(None, kind == "model")
+        return CovarianceType(None, kind == "model")
     labels = fitted_clusters(fit, cluster)
     if kind == "clustered" and labels is None:
         raise ValueError("A clustered covariance needs `cluster`, here or in the fit.")
-    return Errors(labels)
+    return CovarianceType(labels)
 
 
 @partial(jax.jit, static_argnums=4)
-def _covariance(fit: Fit, x: Array, y: Array, errors: Errors, chart: str | None) -> Array:
+def _covariance(
+    fit: IndexFit, x: Array, y: Array, errors: CovarianceType, chart: str | None
+) -> Array:
     return uncertainty(standard_influence(fit, x, y, errors), errors, chart).covariance
 
 
 @full_precision
-def standard_influence(fit: Fit, x: Array, y: Array, errors: Errors) -> Influence:
+def standard_influence(fit: IndexFit, x: Array, y: Array, errors: CovarianceType) -> Influence:
     """The method's own influence rows."""
-    return METHODS[fit.spec.method].influence_fn(fit, x, y, errors)
+    return fit.spec.parts.influence(fit, x, y, errors)
 
 
 @full_precision
-def uncertainty(found: Influence, errors: Errors, chart: str | None) -> Uncertainty:
+def uncertainty(found: Influence, errors: CovarianceType, chart: str | None) -> Uncertainty:
     """The covariance in a chart, and the z statistics."""
     (coef, _, identified, linear_size, _), standard = found, outer_sum(found.rows, errors.cluster)
     jacobian = from_standard(coef, chart, linear_size)
@@ -99,10 +106,12 @@ def uncertainty(found: Influence, errors: Errors, chart: str | None) -> Uncertai
     charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
     is_free = identified & (coef.size > 1 or chart is None)
     z_values = jnp.where(is_free, coef / jnp.sqrt(jnp.diag(standard)), jnp.nan)
-    return Uncertainty(charted, z_values, two_sided(z_values, errors.freedom), errors.freedom)
+    return Uncertainty(charted, z_values, two_sided(z_values, errors.df), errors.df)
 
 
-def standard_covariance(fit: Fit, x: Array, y: Array, errors: Errors) -> tuple[Array, Array, Array]:
+def standard_covariance(
+    fit: IndexFit, x: Array, y: Array, errors: CovarianceType
+) -> tuple[Array, Array, Array]:
     """The coefficients and their covariance in the standard chart, and which are identified."""
     coef, rows, identified, *_ = standard_influence(fit, x, y, errors)
     return coef, outer_sum(rows, errors.cluster), identified
@@ -125,12 +134,12 @@ def in_chart(coef: Array, chart: str, linear_size: int, x: Array | None = None) 
 
 @partial(jax.jit, static_argnums=3)
 @full_precision
-def _influence(fit: Fit, x: Array, y: Array, chart: str | None) -> Array:
-    coef, rows, identified, *_ = standard_influence(fit, x, y, Errors(fit.cluster))
+def _influence(fit: IndexFit, x: Array, y: Array, chart: str | None) -> Array:
+    coef, rows, identified, *_ = standard_influence(fit, x, y, CovarianceType(fit.cluster))
     return jnp.where(identified, rows @ from_standard(coef, chart, fit.linear_size).T, jnp.nan)
 
 
-def _chart(fit: Fit, chart: str | None) -> str | None:
+def _chart(fit: IndexFit, chart: str | None) -> str | None:
     if chart is None:
         return fit.spec.chart
     if fit.spec.index_fn is not None:

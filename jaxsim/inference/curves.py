@@ -1,4 +1,4 @@
-"""What pictures of a fit show: the link at each row, and the criterion at other bandwidths."""
+"""What pictures of a fit show: the link at each row, and the criterion under other smoothing."""
 
 import jax
 import jax.numpy as jnp
@@ -6,42 +6,41 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim.core.arrays import fill_absent, full_precision
-from jaxsim.estimators.criterion import Rows, Smoother
-from jaxsim.estimators.density_criterion import DensitySmoother
-from jaxsim.estimators.fits import Fit, PartialFit
-from jaxsim.estimators.partial_criterion import OffsetSmoother
-from jaxsim.inference.prediction import predict
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.estimators.smoothers import ProfileObjective, Spline, leave_out_loss
+from jaxsim.model.kernel_criteria import DensityCriterion, MeanCriterion, Rows
 
 
 @jax.jit
 @full_precision
-def row_curve(fit: Fit, x: Array, y: Array) -> tuple[Array, Array, Array]:
+def row_curve(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Each row's index, its fitted mean had it the mean linear part, and its residual."""
-    mean = link = predict(fit, x, y)
-    if (offset := _offset(fit, x)) is not None:
-        link = fit.family.inverse_link(fit.family.link(mean) - offset)
-    return fit.index_at(x), link, y - mean
+    x = fill_absent(x, fit.weights)
+    return fit.index_at(x), fit.link(fit.index_at(x)), y - fit.predict(x)
 
 
 @jax.jit
 @full_precision
-def criterion_curve(fit: Fit, x: Array, y: Array, bandwidths: Array) -> Float[Array, " m"]:
-    """The fit's own criterion at its θ, for each of these bandwidths of the index."""
-    rows = Rows(y, fit.weights, fit.cluster, fit.trim, None, _offset(fit, x))
-    smoother: Smoother | OffsetSmoother | DensitySmoother
+def criterion_curve(fit: IndexFit, x: Array, y: Array, factors: Array) -> Float[Array, " m"]:
+    """The fit's own criterion at its θ, with the smoothing so many times as wide."""
+    x, bandwidths = fill_absent(x, fit.weights), fit.bandwidth * factors
+    rows = Rows(
+        y, fit.weights, fit.cluster, fit.trim, None, fit.offset_at(x) if fit.linear_size else None
+    )
+    if fit.spec.parts.smoother == Spline():
+        problem, optimum = fit.solution.problem(x, y)[0], fit.solution.optimum
+
+        def criterion(penalty: Array) -> Array:
+            coef = ProfileObjective(problem, optimum.basis(problem), penalty, factors[:0]).link(
+                optimum.direction
+            )
+            return leave_out_loss(problem, optimum._replace(coef=coef, penalty=penalty), rows)
+
+        return lax.map(criterion, optimum.penalty * factors**4)
+    kernel: MeanCriterion | DensityCriterion = MeanCriterion(
+        fit.family, fit.spec.kernel, fit.spec.degree
+    )
     if (second := fit.response_bandwidth) is not None:
-        smoother = DensitySmoother(fit.spec.kernel, second == 0)
+        kernel = DensityCriterion(second == 0, fit.spec.kernel)
         bandwidths = jnp.column_stack([bandwidths, second + 0 * bandwidths])
-    elif rows.offset is None:
-        smoother = Smoother(fit.spec.kernel, fit.spec.degree, fit.family)
-    else:
-        smoother = OffsetSmoother(fit.spec.kernel, fit.family)
-    index = fit.centred_index(fill_absent(x, fit.weights))
-    return lax.map(smoother.along(index, rows, fit.bandwidth / 4), bandwidths)[1]
-
-
-def _offset(fit: Fit, x: Array) -> Array | None:
-    if not isinstance(fit, PartialFit):
-        return None
-    centred = fill_absent(x, fit.weights) - fit.solution.scaling.centre
-    return centred[:, fit.linear_columns] @ fit.linear_coef
+    return lax.map(kernel.along(fit.centred_index(x), rows, fit.bandwidth / 4), bandwidths)[1]

@@ -19,15 +19,32 @@ from jaxsim.core.arrays import (
 )
 from jaxsim.core.clusters import outer_sum
 from jaxsim.core.loops import sum_blocks
-from jaxsim.estimators.fits import Effects, Errors, Fit
+from jaxsim.core.records import record
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.covariance import choose_errors
-from jaxsim.inference.link import FittedLink, fit_link
+from jaxsim.inference.link import Undersmoothed, undersmooth
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.smoothers.spline import column_sums
+from jaxsim.smoothers.spline import Place
+
+
+@record
+class Effects:
+    """The result of `marginal_effects`, for k columns.
+
+    Attributes:
+        value, std_errors, covariance: The average effects, and their sampling error.
+        extrapolated: The share of rows that each moves outside the range of the index.
+    """
+
+    value: Float[Array, " k"]
+    std_errors: Float[Array, " k"]
+    covariance: Float[Array, "k k"]
+    extrapolated: Float[Array, " k"]
 
 
 def marginal_effects(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     *,
@@ -69,32 +86,36 @@ class Effect(NamedTuple):
 
 @jax.jit
 @full_precision
-def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
+def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     """The mean over rows of (ĝ(high) - ĝ(low))/step; a derivative is the case of a small step.
 
     A row whose step is 0 is left out of the mean.
     """
-    sample, population, model, direction = link.resumed
+    (sample, model, loss, *_), population, direction, basis = (
+        link.problem,
+        link.population,
+        link.direction,
+        link.basis,
+    )
     share = jnp.where(step == 0, 0, population)
     share /= share.sum()
     rate = jnp.where(share > 0, 1 / jnp.where(share > 0, step, 1), 0)
 
-    def arguments(direction: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        return tuple(link.argument(x, direction) for x in (high, low)), tuple(
-            link.offset(x, direction) for x in (high, low)
-        )
+    def arguments(direction: Array) -> tuple[tuple[Array, ...], ...]:
+        ends = (model.at_rows(link.scaling, sample, x, direction) for x in (high, low))
+        return tuple(zip(*ends, strict=True))
 
     (index, offset), pull_back = jax.vjp(arguments, direction)
 
     def side(index: Array, offset: Array, sign: int) -> tuple[Array, ...]:
         """The mean there, and the effect's derivatives in the spline, the index and the offset."""
-        place = link.locate(index)
-        f = place.evaluate(link.coef) + offset
-        mean, slope = jax.jvp(link.mean, (f,), (sign * share * rate,))
+        place = Place.of(basis.knots, index)
+        f = link.at(place, link.coef) + offset
+        mean, slope = jax.jvp(loss.mean, (f,), (sign * share * rate,))
         by_link = sum_blocks(
-            lambda w, u: column_sums(model.basis, link.locate(u), w[:, None]), slope, index
+            lambda w, u: basis.column_sums(Place.of(basis.knots, u), w[:, None]), slope, index
         )
-        return mean, by_link[:, 0], slope * place.evaluate(link.coef, 1), slope
+        return mean, by_link[:, 0], slope * link.at(place, link.coef, 1), slope
 
     means, by_links, by_index, by_offset = zip(*map(side, index, offset, (1, -1)), strict=True)
     changes = (means[0] - means[1]) * rate
@@ -103,16 +124,16 @@ def effect(link: FittedLink, high: Array, low: Array, step: Array) -> Effect:
         sum(by_links),
         pull_back((by_index, by_offset)),
     )
-    rows = share * (changes - value) + link.pulled * link.place.evaluate(link.inverse @ by_link)
-    rows += link.turns @ (by_direction + by_link @ link.shift)
-    seen = fill_absent(model.indexer.values(sample, direction), population)
+    rows = share * (changes - value) + link.errors * link.at(link.place, link.inverse @ by_link)
+    rows += link.direction_rows @ (by_direction + by_link @ link.shift)
+    seen = fill_absent(model.values(sample, direction), population)
     outside = (jnp.minimum(*index) < seen.min() - 0.05) | (jnp.maximum(*index) > seen.max() + 0.05)
     return Effect(value, rows, share @ outside)
 
 
 @jax.jit
 @full_precision
-def gather(effects: Effect, errors: Errors) -> Effects:
+def gather(effects: Effect, errors: CovarianceType) -> Effects:
     """The record for a stack of effects."""
     covariance = outer_sum(effects.rows.T, errors.cluster)
     return Effects(
@@ -130,15 +151,15 @@ def derivative_step(dtype: np.dtype) -> float:
 
 @partial(jax.jit, static_argnums=5)
 def _column_effects(
-    fit: Fit, x: Array, y: Array, errors: Errors, groups: Array, contrasts: bool
+    fit: IndexFit, x: Array, y: Array, errors: CovarianceType, groups: Array, contrasts: bool
 ) -> Effects:
-    link, x = fit_link(fit, x, y, errors), fill_absent(x, fit.weights)
+    link, x = undersmooth(fit, x, y, errors), fill_absent(x, fit.weights)
 
     def one(k: Array) -> Effect:
         column = x[:, k]
         least, most = column.min(), column.max()
         is_contrast = (groups[k] >= 0) | (contrasts & is_two_valued(column))
-        step = derivative_step(x.dtype) * standard_deviation(column, link.resumed.population)
+        step = derivative_step(x.dtype) * standard_deviation(column, link.population)
         # Within the column's range, where a user's index is known to be defined.
         high = jnp.where(is_contrast, most, jnp.minimum(column + step, most))
         low = jnp.where(is_contrast, least, jnp.maximum(column - step, least))

@@ -9,17 +9,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.core.arrays import as_float, as_vector, fill_absent, full_precision
-from jaxsim.estimators.direct.link import with_link
-from jaxsim.estimators.fits import Fit, PartialFit
-from jaxsim.estimators.sandwich import linearise
-from jaxsim.inference.sample import fitted_sample, new_points
-from jaxsim.model.setup import resume
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.inference.sample import fitted_sample
 from jaxsim.smoothers.kernel.conditional import density_at, quantiles_at
-from jaxsim.smoothers.kernel.local import smooth
 
 
 def predict(
-    fit: Fit, x: ArrayLike, y: ArrayLike, *, z: ArrayLike | None = None, at: ArrayLike | None = None
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    z: ArrayLike | None = None,
+    at: ArrayLike | None = None,
 ) -> Float[Array, "*m"]:
     """Estimate E[y | x] with the fit's own kernel, degree, bandwidth and weights.
 
@@ -28,13 +29,11 @@ def predict(
     fit was given `z`, pass that too; `at` then holds x's columns followed by z's.
     """
     x, y = fitted_sample(fit, x, y, z)
-    if isinstance(fit, PartialFit):
-        return _predict_partial(fit, x, y, new_points(fit, at))
-    return _predict(with_link(fit, x, y), x, y, new_points(fit, at))
+    return fit.predict(_present(x, fit.weights) if at is None else fit.as_rows("at", at))
 
 
 def conditional_density(
-    fit: Fit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
+    fit: IndexFit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
     """An `sml` fit's density of y at each of k `values`, given each point of `at`.
 
@@ -44,7 +43,7 @@ def conditional_density(
 
 
 def conditional_quantiles(
-    fit: Fit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
+    fit: IndexFit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
     """The quantiles of `conditional_density`, at each of k `levels` between 0 and 1."""
     if not any(isinstance(level, jax.core.Tracer) for level in jax.tree.leaves(levels)):
@@ -57,7 +56,7 @@ def conditional_quantiles(
 
 
 def _conditional(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     name: str,
@@ -72,45 +71,29 @@ def _conditional(
         )
     grid = as_float(name, grid)
     grid = as_vector(name, grid) if grid.ndim else grid
-    return _describe(fit, *fitted_sample(fit, x, y), grid, new_points(fit, at), function)
+    return _describe(
+        fit,
+        *fitted_sample(fit, x, y),
+        grid,
+        None if at is None else fit.as_rows("at", at),
+        function,
+    )
 
 
 @partial(jax.jit, static_argnums=5)
 @full_precision
 def _describe(
-    fit: Fit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
+    fit: IndexFit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
 ) -> Array:
     (index, points), bandwidths = _indices(fit, x, at), (fit.bandwidth, fit.response_bandwidth)
     table = function(index, y, fit.weights, *bandwidths, fit.spec.kernel, points, grid.ravel())
     return table.reshape((x if at is None else at).shape[:-1] + grid.shape)
 
 
-@jax.jit
-@full_precision
-def _predict(fit: Fit, x: Array, y: Array, at: Array | None) -> Array:
-    index, points = _indices(fit, x, at)
-    options = {"at": points, "kernel": fit.spec.kernel, "weights": fit.weights}
-    value = smooth(index, y, fit.bandwidth, degree=fit.spec.degree, **options).value  # type: ignore[arg-type]
-    if fit.family.is_bounded and fit.spec.degree:
-        mean = smooth(index, y, fit.bandwidth, **options).value  # type: ignore[arg-type]
-        value = fit.family.confine(value, mean)
-    value = jnp.clip(value, fit.family.lower, fit.family.upper)
-    return value if at is None else value.reshape(at.shape[:-1])
+_present = jax.jit(fill_absent)
 
 
-@jax.jit
-@full_precision
-def _predict_partial(fit: PartialFit, x: Array, y: Array, at: Array | None) -> Array:
-    """From the fit's spline, with which its linear part was fitted."""
-    resumed, scaling = resume(fit, x, y), fit.solution.scaling
-    link = linearise(fit, resumed, fit.solution.penalty).at.link.coef
-    points = fill_absent(x, fit.weights) if at is None else jnp.atleast_2d(at)
-    new = resumed.sample._replace(z=(points - scaling.centre) @ scaling.whitener)
-    mean = resumed.model.response(resumed.model.spline(new, resumed.direction, link), scaling)
-    return mean if at is None else mean.reshape(at.shape[:-1])
-
-
-def _indices(fit: Fit, x: Array, at: Array | None) -> tuple[Array, Array]:
+def _indices(fit: IndexFit, x: Array, at: Array | None) -> tuple[Array, Array]:
     """The index of the rows fitted, and of the points to predict at."""
     return fit.centred_index(fill_absent(x, fit.weights)), fit.centred_index(
         jnp.atleast_2d(x if at is None else at)

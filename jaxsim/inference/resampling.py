@@ -6,29 +6,31 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxsim.core.arrays import check_choice, check_count, full_precision, standard_deviation
+from jaxsim.core import tuning
+from jaxsim.core.arrays import (
+    check_choice,
+    check_count,
+    check_key,
+    full_precision,
+    standard_deviation,
+)
 from jaxsim.core.clusters import unit_numbers
 from jaxsim.core.devices import Work, map_members, map_traced
+from jaxsim.core.records import record
 from jaxsim.core.status import Status
-from jaxsim.core.whitening import rescale
-from jaxsim.estimators.fits import DirectFit, Fit, IndexFit
-from jaxsim.estimators.options import check_key
-from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.sandwich import linearise, unshrunk
+from jaxsim.estimators.fits import DirectFit, IndexFit
+from jaxsim.estimators.pipeline import estimate
 from jaxsim.inference.distributions import check_level
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
-from jaxsim.model.setup import resume
-from jaxsim.solvers.newton import LOOSE
+from jaxsim.solvers.linearised import Linearised, unshrunk
 
 KINDS = ("pairs", "cluster", "wild")
 MAX_DRAWS = 100_000
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@record
 class Bootstrap:
     """Refitted coefficients, one row a draw, with their signs aligned to the fit's.
 
@@ -65,7 +67,7 @@ class Bootstrap:
 
 
 def bootstrap(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     *,
@@ -102,7 +104,9 @@ def bootstrap(
             "The wild bootstrap holds x still, and so misses part of a direct estimator's error. "
             "Use kind='pairs' or 'cluster'."
         )
-    if kind == "wild" and (not fit.family.is_gaussian or fit.response_bandwidth is not None):
+    if kind == "wild" and (
+        not fit.solution.loss.is_quadratic or fit.response_bandwidth is not None
+    ):
         raise ValueError(
             "The wild bootstrap is for least squares: flipped residuals would leave this "
             "response's range or change its shape. Use kind='pairs' or 'cluster'."
@@ -122,7 +126,7 @@ def bootstrap(
 @full_precision
 def _wild_parts(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array]:
     """The fitted means, and the residuals whose signs are flipped."""
-    line = linearise(fit, resume(fit, x, y), fit.solution.penalty)
+    line = Linearised.of(fit.solution.problem(x, y)[0], fit.solution.optimum)
     residual = fit.solution.scaling.y_scale * line.residual
     return y - residual, residual / unshrunk(line.leverage)
 
@@ -134,7 +138,7 @@ def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
     weights = jnp.ones_like(y) if inputs.weights is None else inputs.weights
     units = unit_numbers(weights, units)
     count = units.max() + 1
-    spec = dataclasses.replace(fit.spec, tolerance=fit.spec.tolerance or LOOSE)
+    spec = dataclasses.replace(fit.spec, tolerance=fit.spec.tolerance or tuning.LOOSE)
     key = jax.random.fold_in(key, number)
     if wild is not None:
         y = wild[0] + wild[1] * jax.random.rademacher(key, (n,), y.dtype)[units]
@@ -142,12 +146,12 @@ def _refit(number: Array, shared: tuple[Any, ...]) -> Bootstrap:
         picks = jax.random.randint(key, (n,), 0, count, jnp.int32)
         counts = jnp.zeros_like(y).at[picks].add(jnp.arange(n) < count)
         inputs = inputs._replace(weights=weights * counts[units])
-    refit = METHODS[fit.spec.method].refit_fn(x, y, inputs, fit.full_coef, None, spec)
+    refit = estimate(x, y, inputs, fit.full_coef, None, spec)
     coef = refit.flat_coef
     if fit.spec.chart in ("sphere", "standard"):
-        z, _, w = rescale(scaling, x, y, fit.solution.inputs.weights)
-        turned = lax.linalg.triangular_solve(scaling.whitener, refit.full_coef, left_side=True)
-        size = jnp.sign(turned @ fit.solution.direction[: turned.size])
+        z, _, w = scaling.sample(x, y, fit.solution.inputs.weights)
+        turned = scaling.direction(refit.full_coef)
+        size = jnp.sign(turned @ fit.solution.optimum.direction[: turned.size])
         if fit.spec.chart == "standard":  # Which is the sample's, as in the covariance.
             size *= standard_deviation(z @ turned, w)
         coef = coef.at[: refit.coef.size].divide(size)

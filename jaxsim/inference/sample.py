@@ -4,17 +4,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.core.arrays import as_data, as_float, fill_absent, side_by_side
+from jaxsim.core.arrays import as_data, fill_absent, side_by_side
 from jaxsim.core.clusters import MISSING, as_cluster, renumber
-from jaxsim.estimators.fits import Fit
+from jaxsim.estimators.fits import IndexFit
 
 
 def fitted_sample(
-    fit: Fit, x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None
+    fit: IndexFit, x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None
 ) -> tuple[Array, Array]:
     """Convert x, with any z beside it, and y; refuse shapes that `fit` cannot have come from."""
     if fit.status.ndim != 0:
-        raise ValueError("`fit` holds a batch of fits: apply this function under jax.vmap.")
+        raise ValueError("`fit` holds a batch of fits: pick one, as fits[0], or use jax.vmap.")
     x, y, _ = as_data(side_by_side(x, z)[0], y, None)
     if x.shape != fit.shape:
         raise ValueError(
@@ -24,21 +24,10 @@ def fitted_sample(
     return x, y
 
 
-def fitted_clusters(fit: Fit, cluster: ArrayLike | None) -> Array | None:
+def fitted_clusters(fit: IndexFit, cluster: ArrayLike | None) -> Array | None:
     """The renumbered clusters given, or else the fit's. A missing label makes them all one."""
     labels = as_cluster(cluster, fit.shape[0])
     return fit.cluster if labels is None else _renumber(labels, fit.weights)
-
-
-def new_points(fit: Fit, at: ArrayLike | None) -> Array | None:
-    """Convert to shape (m, p), or (p,) for one point."""
-    if at is None:
-        return None
-    at, p = as_float("at", at), fit.shape[1]
-    at = at[:, None] if at.ndim == 1 and p == 1 else at
-    if at.ndim not in (1, 2) or at.shape[-1] != p:
-        raise ValueError(f"`at` must have shape (m, {p}) or ({p},), but has shape {at.shape}.")
-    return at
 
 
 @jax.jit

@@ -3,18 +3,36 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
 from jaxsim.core.arrays import as_float, as_vector, full_precision
-from jaxsim.estimators.fits import Errors, Fit, Test
+from jaxsim.core.records import record, static
+from jaxsim.estimators.fits import IndexFit
+from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.covariance import choose_errors, standard_covariance
 from jaxsim.inference.distributions import wald_tail
 from jaxsim.inference.sample import fitted_sample
 
 
+@record
+class Test:
+    """The result of `wald_test`.
+
+    Attributes:
+        statistic, p_value: Wald's, and its tail under χ², or under Hotelling's T² for clusters.
+        df: The number of restrictions.
+    """
+
+    __test__ = False  # Not for pytest to collect.
+
+    statistic: Float[Array, ""]
+    p_value: Float[Array, ""]
+    df: int = static()
+
+
 def wald_test(
-    fit: Fit,
+    fit: IndexFit,
     x: ArrayLike,
     y: ArrayLike,
     restriction: ArrayLike,
@@ -52,12 +70,12 @@ def wald_test(
 @jax.jit
 @full_precision
 def _wald(
-    fit: Fit,
+    fit: IndexFit,
     x: Array,
     y: Array,
     restriction: Array,
     value: Array,
-    errors: Errors,
+    errors: CovarianceType,
 ) -> Test:
     chart = fit.spec.chart
     coef, covariance, identified = standard_covariance(fit, x, y, errors)
@@ -77,4 +95,4 @@ def _wald(
     is_sound = values[0] > jnp.finfo(x.dtype).eps ** 0.75
     statistic = jnp.where(is_sound & jnp.all(identified | (restriction == 0)), statistic, jnp.nan)
     count = len(restriction)
-    return Test(statistic=statistic, p_value=wald_tail(statistic, count, errors.freedom), df=count)
+    return Test(statistic=statistic, p_value=wald_tail(statistic, count, errors.df), df=count)

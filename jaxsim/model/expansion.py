@@ -1,25 +1,24 @@
-"""Least squares with a spline link profiled out: its value and derivatives in the direction."""
+"""The objective to second order about one direction, with the link profiled out."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsim.core.algebra import gram, inverse_root
-from jaxsim.core.arrays import blank_absent
 from jaxsim.core.loops import sum_blocks
-from jaxsim.core.whitening import Sample
-from jaxsim.model.objective import Model, Residuals
-from jaxsim.smoothers import spline
-from jaxsim.smoothers.spline import Link
+from jaxsim.model.loss import Working
+from jaxsim.model.objective import Problem, Residuals, score_sums
+from jaxsim.smoothers.spline import Basis, Moments, Place, SplineFit
 
 
 class Curvature(NamedTuple):
     """Second derivatives along the set of directions that is searched."""
 
-    matrix: Float[Array, "p p"]
-    across: Float[Array, "p p"]  # Projects on what is normal to that set.
+    matrix: Float[Array, "d d"]
+    across: Float[Array, "d d"]  # Projects on what is normal to that set.
     size: Float[Array, ""]  # Of the terms that were summed, which sets the rounding error.
 
     @classmethod
@@ -28,73 +27,84 @@ class Curvature(NamedTuple):
         tangent = jnp.eye(len(across), dtype=across.dtype) - across
         return cls(tangent @ matrix @ tangent, across, jnp.abs(size) + 1e-6)
 
-    def root(self, ridge: Array | float = 0.0) -> Float[Array, "p p"]:
+    def root(self, ridge: Array | float = 0.0) -> Float[Array, "d d"]:
         """R with R'R = (matrix + ridge)⁻¹ along the set; NaN if that is indefinite."""
         tangent = jnp.eye(len(self.across), dtype=self.across.dtype) - self.across
         ridge += 10 * jnp.finfo(tangent.dtype).eps * self.size
-        return inverse_root(self.matrix + ridge * tangent + self.size * self.across)
+        return inverse_root(self.matrix + ridge * tangent + self.size * self.across) @ tangent
 
 
-class Profile(NamedTuple):
-    """The fit at one direction. With D = g'(u)·∂u/∂direction, derivatives are of half the loss."""
+class Expansion(NamedTuple):
+    """With D = ∂f/∂direction for a fixed link, the derivatives are of half the objective."""
 
-    link: Link
-    residuals: Residuals
-    descent: Float[Array, " p"]  # Σ w·e·D, along the set that is searched.
-    centring: Float[Array, "k p"]  # link.root @ B'WD.
+    working: Working  # Its response is net of any linear part.
+    moments: Moments
+    link: SplineFit  # Fitted to the working response.
+    residuals: Residuals  # Of that link under least squares, and otherwise of f.
+    descent: Float[Array, " d"]  # Σ w·e·D, along the set that is searched.
+    centring: Float[Array, "k d"]  # link.root @ B'WD.
     curvature: Curvature
 
     @property
-    def link_shift(self) -> Float[Array, "k p"]:
+    def link_shift(self) -> Float[Array, "k d"]:
         """The derivative of the link's coefficients in the direction."""
         return -self.link.root.T @ self.centring
 
 
-def profile(
-    sample: Sample,
-    working: Sample,
-    model: Model,
+def expand(
+    problem: Problem,
+    basis: Basis,
     direction: Array,
-    link_fn: Callable[[Array], Link],
+    f: Array,
+    link_fn: Callable[[Moments], SplineFit],
+    saturated: Array | float = 0.0,
     exact: Array | float = 0.0,
-) -> Profile:
-    """Fit the link along `direction`, and differentiate the loss.
+) -> Expansion:
+    """Fit the link along `direction`, and differentiate the objective there.
 
     Args:
-        sample: Whitened data, whose weights standardise a user's index.
-        working: The same, or a family's working sample.
-        model: The knots and the index.
-        direction: Where to look.
-        link_fn: Solves for the link, given `spline.link_sums`.
+        problem, basis, direction: What to fit, and where.
+        f: The predictor about which the loss is taken for least squares.
+        link_fn: Solves for the link, under whatever penalty it chooses.
+        saturated: From which the deviance is measured.
         exact: 1 for Newton's curvature, which may be indefinite; 0 for Gauss-Newton's.
     """
-    (_, y, weights), basis = model.net(working, direction), model.basis
-    index, z = model.indexer.values(sample, direction), model.indexer.jacobian(sample, direction)
-    link = link_fn(spline.link_sums(basis, index, y, weights))
+    sample, index, loss, *_ = problem
+    response, information, score = loss.working(sample.y, f)
+    working = Working(response - index.offset(sample, direction), information, score)
+    u, weights = index.values(sample, direction), sample.weights * information
+    link = link_fn(moments := Moments.of(basis, u, working.response, weights))
+    cubics, orders = basis.cubics @ link.coef, np.arange(4)
 
-    def derivatives(w: Array, u: Array, z: Array, y: Array) -> tuple[Array, ...]:
-        place = spline.locate(basis, u)
-        value, slope, bend = (place.evaluate(link.coef, k) for k in range(3))
-        e = y - value
-        mixed = (w * slope)[:, None] * place.splines() - (exact * w * e)[:, None] * place.splines(1)
-        cross = spline.accumulate(basis, place, mixed[:, :, None] * z[:, None, :])
-        curvature, squares = gram(z, w * (slope**2 - exact * e * bend)), blank_absent(e, w) ** 2
-        descent = (w * e * slope) @ z
-        if direction.size > z.shape[1]:  # A linear part's coefficients follow, with D = z.
-            cross = jnp.hstack([cross, spline.column_sums(basis, place, w[:, None] * z)])
+    def block(w: Array, u: Array, z: Array, y: Array) -> tuple[Array, ...]:
+        place = Place.of(basis.knots, u)
+        value, slope, bend = (place.evaluate(cubics, k) for k in range(3))
+        e, powers = y - value, place.powers(orders)
+        steepness = orders.astype(u.dtype) * place.powers(np.maximum(orders - 1, 0))
+        mixed = (w * slope)[:, None] * powers - (exact * w * e * place.rate)[:, None] * steepness
+        cross = basis.cell_sums(place, mixed[..., None] * z[:, None])
+        descent, curvature = (w * e * slope) @ z, gram(z, w * (slope**2 - exact * e * bend))
+        if index.has_offset:  # The linear part's coefficients follow the index's, with D = z.
+            linear = basis.cell_sums(place, (w[:, None] * powers)[..., None] * z[:, None])
             between, descent = gram(z, w * slope), jnp.append(descent, (w * e) @ z)
+            cross = jnp.dstack([cross, linear])
             curvature = jnp.block([[curvature, between], [between, gram(z, w)]])
-        return w @ squares, w**2 @ squares**2, descent, cross, curvature
+        return score_sums(w, jnp.ones_like(w), e), descent, cross, curvature
 
-    rss, fourth, descent, cross, curvature = sum_blocks(derivatives, weights, index, z, y)
-    centring, normal = link.root @ cross, model.indexer.normal(direction)
+    z = index.jacobian(sample, direction)
+    sums, descent, cross, curvature = sum_blocks(block, weights, u, z, working.response)
+    deviance = sums[3]
+    if not loss.is_quadratic:
+        sums = score_sums(sample.weights, information, score)
+        deviance = sample.weights @ loss.value(sample.y, f)
+    centring = link.root @ jnp.tensordot(basis.cubics, cross, ((0, 1), (0, 1)))
     # The sphere has a curvature of its own.
-    bending = exact * (descent @ normal) * jnp.diag(jnp.arange(direction.size) < z.shape[1])
-    across = model.indexer.across(direction)
-    return Profile(
-        link,
-        Residuals.of(rss, fourth, weights),
-        descent - across @ descent,
-        centring,
-        Curvature.along(across, curvature - centring.T @ centring + bending, jnp.trace(curvature)),
+    bending = (
+        exact
+        * (descent @ index.normal(direction))
+        * jnp.diag(np.arange(direction.size) < z.shape[1])
     )
+    across, profiled = index.across(direction), curvature - centring.T @ centring + bending
+    along = Curvature.along(across, profiled, jnp.trace(curvature))
+    residuals = Residuals.of(deviance - saturated, sums)
+    return Expansion(working, moments, link, residuals, descent - across @ descent, centring, along)

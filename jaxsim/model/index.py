@@ -1,115 +1,143 @@
-"""How the index depends on what is searched over: a direction, or a user's parameters."""
+"""The index: how it depends on the direction that is searched over, and how it is reported."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
+from jaxsim import charts
+from jaxsim.core import tuning
 from jaxsim.core.algebra import unit
-from jaxsim.core.arrays import standard_deviation
-from jaxsim.core.whitening import Sample
+from jaxsim.core.records import record
+from jaxsim.core.whitening import Prepared, Sample, Scaling, prepare
+from jaxsim.model.spec import Inputs, Spec
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class LinearIndex:
-    """u = z'd, for whitened covariates z and a unit vector d."""
+@record
+class Index:
+    """u = z'd, for whitened covariates z and a unit vector d. Other indices subclass this."""
+
+    used: Bool[Array, " p"] | None = None  # If given, d is 0 in the other columns.
+    is_linear: ClassVar[bool] = True
+    has_offset: ClassVar[bool] = False
+
+    @classmethod
+    def set_up(
+        cls, x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec
+    ) -> tuple["Index", Prepared, Array | None, Array]:
+        """The index, the data in its units, any start as a direction, and if that is usable."""
+        prepared = prepare(x, y, inputs.weights, spec.whitens, spec.drop_collinear)
+        index = Index(prepared.scaling.used)
+        if start is None:
+            return index, prepared, None, jnp.ones((), bool)
+        start = index.move(lax.stop_gradient(prepared.scaling.direction(start)))
+        return index, prepared, start, jnp.isfinite(start).all()
+
+    def design(self, scaling: Scaling, x: Array, weights: Array | None) -> Array:
+        """A sample's z."""
+        return scaling.whiten(x, weights)
 
     def values(self, sample: Sample, direction: Array) -> Float[Array, " n"]:
         """The index, of mean about 0 and standard deviation about 1."""
-        return sample.z @ direction
+        return sample.z @ self.head(direction)
 
-    def jacobian(self, sample: Sample, direction: Array) -> Float[Array, "n d"]:
-        """The derivative of `values`."""
-        return sample.z
-
-    def move(self, direction: Array, step: Array | float) -> Array:
-        """Take a step, and come back to the set that is searched."""
-        return unit(direction + step)
-
-    def normal(self, direction: Array) -> Array:
-        """The unit normal of that set, or 0 if it is the whole space."""
-        return direction
-
-    def across(self, direction: Array) -> Array:
-        """The projection on all that is normal to that set."""
-        return jnp.outer(self.normal(direction), self.normal(direction))
-
-    def offset(self, sample: Sample, direction: Array) -> Array | float:
+    def offset(self, sample: Sample, direction: Array) -> Any:
         """What is added to the link."""
         return 0.0
+
+    def jacobian(self, sample: Sample, direction: Array) -> Float[Array, "n d"]:
+        """The derivative of `values` in the direction's `head`."""
+        return sample.z
+
+    def at_rows(self, scaling: Scaling, sample: Sample, x: Array, direction: Array) -> Any:
+        """`values` and `offset` for any rows x."""
+        return (x - scaling.centre) @ self.coefficients(scaling, direction)[0], 0 * x[:, 0]
 
     def head(self, direction: Array) -> Array:
         """The part of a direction that makes the index."""
         return direction
 
-    def coef(self, whitener: Array, direction: Array) -> Array:
-        """The index's coefficients for x itself."""
-        return whitener @ direction
-
-    def size(self, direction: Array) -> Array | int:
+    def count(self, direction: Array) -> Array | int:
         """How many unknowns that holds."""
-        return direction.size
+        return direction.size if self.used is None else self.used.sum(dtype=direction.dtype)
 
+    def ridge(self) -> Array | float:
+        """The precision of a prior that holds the direction near 0, in residual variances."""
+        return 0.0
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class GeneralIndex(LinearIndex):
-    """u = index_fn(origin + pace·d, x), standardised; the sample's `z` is x itself."""
+    def move(self, direction: Array, step: Array | float = 0.0) -> Array:
+        """Take a step, and come back to the set that is searched."""
+        return unit(
+            direction + step if self.used is None else self.used * (direction + step + 1e-12)
+        )
 
-    index_fn: Callable[[Any, Array], Array] = dataclasses.field(metadata={"static": True})
-    origin: Any
-    pace: Float[Array, " d"]
+    def normal(self, direction: Array) -> Array:
+        """The unit normal of the sphere."""
+        return unit(direction)
 
-    @classmethod
-    def about(cls, index_fn: Callable[..., Array], params: Any, sample: Sample) -> "GeneralIndex":
-        """Start at `params`, with each of them in units that move the index by about its sd."""
-        ones = jnp.ones_like(ravel_pytree(params)[0])
-        unscaled, sample = lax.stop_gradient((cls(index_fn, params, ones), sample))
-        centred = unscaled.gradients(sample, 0 * ones)
-        spread = jnp.sqrt(sample.weights @ centred**2 / sample.weights.sum())
-        idle = spread < 100 * jnp.finfo(spread.dtype).eps * spread.max()
-        return cls(index_fn, params, 1 / jnp.where(idle, spread.max(), spread))
+    def across(self, direction: Array) -> Array:
+        """The projection on all that is normal to the set that is searched."""
+        normal = self.normal(direction)
+        return jnp.outer(normal, normal) + (0 if self.used is None else jnp.diag(~self.used))
 
-    def params(self, direction: Array) -> Any:
-        """The user's pytree."""
-        flat, unravel = ravel_pytree(self.origin)
-        return unravel(flat + self.pace * direction)
+    def coefficients(self, scaling: Scaling, direction: Array) -> tuple[Array, Array]:
+        """θ, and any β in the units of the predictor, for x itself."""
+        return scaling.whitener @ direction, direction[:0]
 
-    def raw(self, x: Array, direction: Array) -> Float[Array, " n"]:
-        """The user's index."""
-        return self.index_fn(self.params(direction), x).reshape(len(x)).astype(x.dtype)
+    def direction(self, scaling: Scaling, coef: Array) -> Array:
+        """The inverse of that, for θ."""
+        return scaling.direction(coef)
 
-    def moments(self, sample: Sample, direction: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of the user's index."""
-        raw = self.raw(sample.z, direction)
-        return jnp.average(raw, weights=sample.weights), standard_deviation(raw, sample.weights)
+    def flat(self, coef: Array, linear_coef: Array) -> Array:
+        """Those of them that a fit reports, as one vector."""
+        return coef
 
-    def gradients(self, sample: Sample, direction: Array) -> Float[Array, "n d"]:
-        """Each row's derivative of the user's index, centred, and over the index's sd."""
-        one = jax.grad(lambda d, row: self.raw(row[None], d)[0])
-        rows = jax.vmap(one, (None, 0))(direction, sample.z)
-        rows -= sample.weights @ rows / sample.weights.sum()
-        return rows / self.moments(sample, direction)[1]
+    def fields(self, scaling: Scaling, direction: Array, gain: Array) -> dict[str, Array]:
+        """What else a fit's record holds."""
+        return {}
 
-    def values(self, sample: Sample, direction: Array) -> Float[Array, " n"]:  # noqa: D102
-        mean, sd = self.moments(sample, direction)
-        return (self.raw(sample.z, direction) - mean) / sd
+    def tilt(self, scaling: Scaling, direction: Array) -> Array:
+        """The slope in the index that `coefficients` moves from the linear part to the link."""
+        return jnp.zeros((), direction.dtype)
 
-    def jacobian(self, sample: Sample, direction: Array) -> Float[Array, "n d"]:  # noqa: D102
-        rows, index = self.gradients(sample, direction), self.values(sample, direction)
-        return rows - jnp.outer(index, (sample.weights * index) @ rows / sample.weights.sum())
+    def settled(self, sample: Sample, direction: Array) -> tuple["Index", Array]:
+        """The index and direction to store, once the search has ended."""
+        return self, direction
 
-    def move(self, direction: Array, step: Array | float) -> Array:  # noqa: D102
-        return direction + step
+    def size(self, scaling: Scaling, sample: Sample, at: Array, chart: str | None) -> Any:
+        """A function of directions near `at`: what a chart divides their coefficients by."""
+        if chart != "standard":
+            return lambda d: charts.size(self.charted(scaling, d, 1.0), str(chart))
+        # The index's sd has the same value and gradient there as this, which costs no pass.
+        (z, _, w), index = sample, self.values(sample, at)
+        covariances = (w * (index - w @ index / w.sum())) @ z / w.sum()
+        return lambda d: covariances @ self.head(d) * lax.rsqrt(covariances @ self.head(at))
 
-    def normal(self, direction: Array) -> Array:  # noqa: D102
-        return jnp.zeros_like(direction)
+    def charted(self, scaling: Scaling, direction: Array, size: Array | float) -> Any:
+        """A fit's `coef`."""
+        return self.coefficients(scaling, direction)[0] / size
 
+    def sign(
+        self, prepared: Prepared, direction: Array, response: Array, chart: str | None
+    ) -> Array:
+        """±1, to make the response rise; with no clear trend, the largest entry positive."""
+        (z, _, w), scaling = prepared.winsorized, prepared.scaling
+        if chart == "first":
+            return jnp.where(self.charted(scaling, direction, 1.0)[0] < 0, -1, 1)
+        index = jnp.tanh(z @ self.head(direction))  # Or a few far rows could hide a plain trend.
+        index, y = index - w @ index / w.sum(), response - w @ response / w.sum()
+        trend = (w * index) @ y
+        scores = w * index * (y - index * trend / ((w * index) @ index))
+        standardised = scaling.sd * self.coefficients(scaling, direction)[0]
+        is_clear = trend**2 > tuning.CLEAR_TREND**2 * (scores @ scores)
+        lead = jnp.where(is_clear, trend, standardised.max() + standardised.min())
+        return jnp.where(lead < 0, -1, 1)
 
-Index = LinearIndex  # Or one of its subclasses.
+    def origin(self, scaling: Scaling, sample: Sample, direction: Array, size: Array) -> Array:
+        """The charted index of a row whose `values` is 0."""
+        return scaling.centre @ self.coefficients(scaling, direction)[0] / size
+
+    def identified(self, direction: Array) -> Bool[Array, " d"]:
+        """Which coefficients have a standard error."""
+        return jnp.ones(direction.size, bool) if self.used is None else self.used

@@ -1,22 +1,23 @@
 """An index with a linear part beside it, each on its own columns."""
 
 import dataclasses
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.core.algebra import inverse_root, unit
-from jaxsim.core.whitening import Sample
-from jaxsim.estimators.fits import Scaling
-from jaxsim.model.index import LinearIndex
+from jaxsim.core.records import record, static
+from jaxsim.core.whitening import Prepared, Sample, Scaling
+from jaxsim.model.index import Index
+from jaxsim.model.spec import Inputs, Spec
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class PartialIndex(LinearIndex):
+@record
+class PartialIndex(Index):
     """g(z'a) + z'b, where a direction is a followed by b.
 
     Where the supports overlap, α'β = 0 in the user's units. But if β may hold every column of α,
@@ -24,20 +25,27 @@ class PartialIndex(LinearIndex):
     keeps a'b = 0, and `coefficients` converts.
     """
 
-    support: Bool[Array, "2 p"]
-    columns: Float[Array, "p p"]  # Column j: the standardised covariate j as a whitened direction.
-    readers: Float[Array, "2 p p"]  # From a and b to coefficients of those, with exact zeros.
-    sd: Float[Array, " p"]
-    # If so, derivatives ignore the support and both constraints.
-    is_free: bool = dataclasses.field(default=False, metadata={"static": True})
+    support: Any = None  # Booleans of shape (2, p).
+    columns: Any = None  # Column j: the standardised covariate j as a whitened direction.
+    readers: Any = None  # From a and b to coefficients of those, with exact zeros.
+    sd: Any = None
+    reported: tuple[tuple[int, ...], ...] = static(default=())  # The columns of α, and of β.
+    is_free: bool = static(default=False)  # If so, derivatives ignore all the constraints.
+    has_offset: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, scaling: Scaling, support: Array) -> "PartialIndex":
-        """For whitened data."""
-        columns = lax.linalg.triangular_solve(
-            scaling.whitener, jnp.diag(1 / scaling.sd), left_side=True
-        )
-        return cls(support, columns, columns, scaling.sd).on(support)
+    def set_up(
+        cls, x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec
+    ) -> tuple[Index, Prepared, Array | None, Array]:
+        """As for any index. The start is of a alone."""
+        plain, prepared, start, is_usable = Index.set_up(x, y, inputs, start, spec)
+        scaling, support, reported = prepared.scaling, inputs.support, spec.columns
+        if support is None:
+            support = jnp.asarray([np.isin(np.arange(x.shape[1]), part) for part in reported])
+        support &= plain.identified(x[0])
+        columns = scaling.direction(jnp.diag(1 / scaling.sd))
+        index = cls(None, support, columns, columns, scaling.sd, reported).on(support)
+        return index, prepared, start, is_usable & support[0].any() & (support.all(0).sum() != 1)
 
     def on(self, support: Array) -> "PartialIndex":
         """The same, with other columns in each part."""
@@ -49,54 +57,63 @@ class PartialIndex(LinearIndex):
 
         return dataclasses.replace(self, support=support, readers=lax.map(reader, support))
 
-    @property
-    def shares_a_line(self) -> Bool[Array, ""]:
-        """Whether β may hold every column of α."""
-        return jnp.all(self.support[1] | ~self.support[0])
-
-    def head(self, direction: Array) -> Array:  # noqa: D102
-        return direction[..., : self.sd.size]
-
-    def coef(self, whitener: Array, direction: Array) -> Array:
-        """With exact zeros."""
-        return self.standardised(direction)[0] / self.sd
-
-    def size(self, direction: Array) -> Array:  # noqa: D102
-        return self.support[0].sum(dtype=direction.dtype)
-
-    def values(self, sample: Sample, direction: Array) -> Float[Array, " n"]:  # noqa: D102
-        return sample.z @ self.head(direction)
-
-    def offset(self, sample: Sample, direction: Array) -> Float[Array, " n"]:  # noqa: D102
-        return sample.z @ direction[self.sd.size :]
-
     def standardised(self, direction: Array) -> Float[Array, "2 p"]:
         """The coefficients of the standardised covariates, as the search holds them."""
         return jnp.einsum("kij,kj->ki", self.readers, direction.reshape(2, -1))
 
     def by_column(self, slopes: Float[Array, " p"]) -> Float[Array, " p"]:
         """Whitened slopes as those of the standardised covariates, whatever the support."""
-        return jnp.linalg.solve(self.columns, slopes)
+        return lax.linalg.triangular_solve(self.columns, slopes, left_side=True)
 
     def whitened(self, standardised: Float[Array, "2 p"]) -> Array:
         """The direction with about these."""
-        a, b = standardised @ self.columns.T
-        return self.move(jnp.concatenate([a, b]), 0)
+        return self.move((standardised @ self.columns.T).ravel())
 
-    def coefficients(self, direction: Array) -> Float[Array, "2 p"]:
-        """α and β for x itself, with α'β = 0; β is in the units of the spline."""
-        return orthogonal(self.standardised(direction) / self.sd, self.support)
+    def head(self, direction: Array) -> Array:
+        return direction[..., : self.sd.size]
 
-    def move(self, direction: Array, step: Array | float) -> Array:  # noqa: D102
+    def count(self, direction: Array) -> Array:
+        return self.support[0].sum(dtype=direction.dtype)
+
+    def offset(self, sample: Sample, direction: Array) -> Float[Array, " n"]:
+        return sample.z @ direction[self.sd.size :]
+
+    def at_rows(self, scaling: Scaling, sample: Sample, x: Array, direction: Array) -> Any:
+        return tuple((x - scaling.centre) @ part for part in self.standardised(direction) / self.sd)
+
+    def coefficients(self, scaling: Scaling, direction: Array) -> tuple[Array, Array]:
+        coefs = orthogonal(self.standardised(direction) / self.sd, self.support)
+        return tuple(jnp.where(self.support | jnp.isnan(coefs), coefs, 0))  # Never -0.
+
+    def flat(self, coef: Array, linear_coef: Array) -> Array:
+        return jnp.concatenate(
+            [coef[np.array(self.reported[0])], linear_coef[np.array(self.reported[1], int)]]
+        )
+
+    def fields(self, scaling: Scaling, direction: Array, gain: Array) -> dict[str, Array]:
+        slopes = gain * self.coefficients(scaling, direction)[1][np.array(self.reported[1], int)]
+        return {"linear_coef": slopes, "support": self.support & jnp.isfinite(direction.sum())}
+
+    def tilt(self, scaling: Scaling, direction: Array) -> Array:
+        reported = scaling.direction(self.coefficients(scaling, direction)[1])
+        return self.head(direction) @ (direction[self.sd.size :] - reported)
+
+    def charted(self, scaling: Scaling, direction: Array, size: Array | float) -> Array:
+        return self.coefficients(scaling, direction)[0][np.array(self.reported[0])] / size
+
+    def identified(self, direction: Array) -> Bool[Array, " d"]:
+        """A column that is alone in the index is fixed by the chart."""
+        return self.flat(self.support[0] & (self.support[0].sum() > 1), self.support[1])
+
+    def move(self, direction: Array, step: Array | float = 0.0) -> Array:
         a, b = self.standardised(direction + step) @ self.columns.T
         normal = _unit_or_zero(self._bilinear(jnp.concatenate([unit(a), b]))[1])
         return jnp.concatenate([unit(a), b - normal * (normal @ b)])
 
     def normal(self, direction: Array) -> Array:
-        """That of the sphere."""
         return jnp.pad(self.head(direction), (0, self.sd.size))
 
-    def across(self, direction: Array) -> Array:  # noqa: D102
+    def across(self, direction: Array) -> Array:
         identity = jnp.eye(direction.size, dtype=direction.dtype)
         if self.is_free:
             return 0 * identity
@@ -109,7 +126,8 @@ class PartialIndex(LinearIndex):
         """The gradient of the constraint that joins the parts; 0 if the supports are apart."""
         partners = overlap_metric(self.sd, self.support.all(0)) * self.standardised(direction)[::-1]
         gradient = jnp.einsum("kij,ki->kj", self.readers, partners)
-        return jnp.where(self.shares_a_line, direction.reshape(2, -1)[::-1], gradient)
+        shares_a_line = jnp.all(self.support[1] | ~self.support[0])
+        return jnp.where(shares_a_line, direction.reshape(2, -1)[::-1], gradient)
 
 
 def overlap_metric(sd: Array, shared: Array) -> Array:

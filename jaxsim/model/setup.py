@@ -1,119 +1,68 @@
-"""From a call's data to the units a fit works in, before a fit and after it."""
+"""From a call's data to the problem that a solver takes."""
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim.core.algebra import unit
+from jaxsim import kernels
 from jaxsim.core.arrays import fill_absent
 from jaxsim.core.clusters import MISSING, renumber
-from jaxsim.core.loops import search
 from jaxsim.core.status import Status, first_fault
-from jaxsim.core.whitening import Prepared, Sample, prepare, prepare_response, rescale
-from jaxsim.estimators.fits import IndexFit, Inputs, PartialFit, Scaling, Spec
-from jaxsim.model.index import GeneralIndex, Index, LinearIndex
-from jaxsim.model.loss import Likelihood
-from jaxsim.model.objective import LINK_SPLINES, Model
-from jaxsim.model.partial_index import PartialIndex
-from jaxsim.smoothers.spline import make_basis
-from jaxsim.solvers.starts import Finalists, shortlist
+from jaxsim.core.whitening import Prepared
+from jaxsim.model.index import Index
+from jaxsim.model.loss import make_loss
+from jaxsim.model.objective import Problem
+from jaxsim.model.spec import Inputs, Spec
 
 
 class Setup(NamedTuple):
-    """A call, ready to be searched."""
+    """A call, ready to be solved. A pilot fit may change the problem, and all from `weights` on."""
 
+    x: Float[Array, "n p"]
+    y: Float[Array, " n"]
+    inputs: Inputs
     prepared: Prepared
-    sample: Sample  # With y as the model takes it, and no weight changed but for wild rows.
-    model: Model
-    start: Array | None
+    start: Array | None  # The user's, as a direction.
     cluster: Int[Array, " n"] | None  # Renumbered.
-    reach: Array
+    problem: Problem
+    weights: Float[Array, " n"] | None  # As a criterion takes them.
+    weight_multiplier: Float[Array, " n"] | None  # The problem's weights over the prepared ones.
+    trim: Bool[Array, " n"] | None
     status: Int[Array, ""]
 
-    def starts(self, tame: Sample, weights: Array | None, key: Array | None) -> Finalists:
-        """The user's start, or else those of a global search."""
-        if self.start is not None:
-            return Finalists.only(self.start)
-        assert self.prepared.lattice is not None
-        return search(shortlist, tame, self.prepared.lattice, weights, key)
 
-
-def set_up(x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec) -> Setup:
+def set_up(
+    x: Array,
+    y: Array,
+    inputs: Inputs,
+    spec: Spec,
+    start: Any = None,
+    index_type: type[Index] = Index,
+) -> Setup:
     """Choose units, and say whether the data and the traced options are usable."""
-    weights, cluster, trim, relative, family, support = inputs
-    start, index = lax.stop_gradient(start), LinearIndex()
-    if spec.index_fn is None:
-        prepared = prepare(x, y, weights, spec.recipe is None or spec.recipe.whitens)
-        reach, usable = prepared.reach, jnp.ones((), bool)
-        if start is not None:
-            whitener = lax.stop_gradient(prepared.scaling.whitener)
-            start = unit(lax.linalg.triangular_solve(whitener, start, left_side=True))
-            usable = jnp.isfinite(start).all()
-        if spec.parts is not None:
-            if support is None:
-                support = jnp.asarray([np.isin(np.arange(x.shape[1]), part) for part in spec.parts])
-            index = PartialIndex.of(prepared.scaling, support)
-            usable &= support[0].any() & (support.all(0).sum() != 1)
-    else:
-        prepared = prepare_response(x, y, weights, sum(a.size for a in jax.tree.leaves(start)))
-        index = GeneralIndex.about(spec.index_fn, start, prepared.sample)
-        start = jnp.zeros_like(index.pace)  # type: ignore[attr-defined]
-        furthest = jnp.abs(index.values(prepared.sample, start)).max()
-        # The index will change, and the link is flat beyond its knots.
-        reach, usable = jnp.maximum(1.5 * furthest, 8), jnp.isfinite(furthest + index.pace.sum())  # type: ignore[attr-defined]
-    if relative is not None:
-        usable &= (relative > 0) & (relative < jnp.inf)
+    family, weights, cluster, trim, relative, *_ = inputs
+    index, prepared, start, is_usable = index_type.set_up(x, y, inputs, start, spec)
+    scaling, sample, width = prepared.scaling, prepared.sample, None
+    for bandwidth in (relative, inputs.start_bandwidth):
+        is_usable &= bandwidth is None or (bandwidth > 0) & (bandwidth < jnp.inf)
+    if relative is not None and spec.direct is None:  # Which has a kernel of its own.
+        width = relative * kernels.KERNELS[spec.kernel].sd
     if trim is not None and trim.ndim == 0:
-        usable &= (trim >= 0) & (trim < 0.5)
+        is_usable &= (trim >= 0) & (trim < 0.5)
     elif trim is not None:
-        usable &= jnp.sum(~trim & (prepared.sample.weights > 0)) > x.shape[1] + 2
+        is_usable &= jnp.sum(~trim & (sample.weights > 0)) > x.shape[1] + 2
 
-    sample, model = _in_model_units(prepared.sample, y, inputs, prepared.scaling, reach, index)
-    faults: dict[Status, Any] = {Status.BAD_OPTION: ~usable}
+    loss = make_loss(family, spec.loss_fn, scaling.y_centre, scaling.y_scale, sample.weights.sum())
+    problem = Problem(
+        sample._replace(y=loss.standardise(y, weights)), index, loss, prepared.reach, width
+    )
+    faults: dict[Status, Any] = {Status.BAD_OPTION: ~is_usable}
     if family.is_bounded:
-        faults[Status.BAD_RESPONSE] = ~family.accepts(sample.y).all()
+        faults[Status.BAD_RESPONSE] = ~family.accepts(fill_absent(y, weights)).all()
     if cluster is not None:
-        unlabelled = jnp.any(fill_absent(cluster, weights) == MISSING)
+        is_unlabelled = jnp.any(fill_absent(cluster, weights) == MISSING)
         cluster = renumber(cluster, weights)
-        faults[Status.BAD_CLUSTER] = unlabelled | (cluster.max() == 0)
+        faults[Status.BAD_CLUSTER] = is_unlabelled | (cluster.max() == 0)
     status = jnp.where(prepared.status > 0, prepared.status, first_fault(faults))
-    return Setup(prepared, sample, model, start, cluster, reach, status)
-
-
-class Resumed(NamedTuple):
-    """A fit, back in its working units."""
-
-    sample: Sample  # With the weights that it ended with.
-    population: Array  # The weights before any pilot changed them.
-    model: Model
-    direction: Array
-
-
-def resume(fit: IndexFit, x: Array, y: Array) -> Resumed:
-    """Rebuild what `set_up` and the pilot made."""
-    inputs, scaling, reach, direction, *_, emphasis = fit.solution
-    sample, index = rescale(scaling, x, y, inputs.weights), LinearIndex()
-    if fit.spec.index_fn is not None:
-        sample = sample._replace(z=fill_absent(x, inputs.weights))
-        index = GeneralIndex.about(fit.spec.index_fn, fit.coef, sample)
-        direction = jnp.zeros_like(direction)
-    if isinstance(fit, PartialFit):
-        index = PartialIndex.of(scaling, fit.support)
-    inputs = inputs._replace(family=fit.family)
-    sample, model = _in_model_units(sample, y, inputs, scaling, reach, index)
-    ended = sample if emphasis is None else sample._replace(weights=sample.weights * emphasis)
-    return Resumed(ended, sample.weights, model, direction)
-
-
-def _in_model_units(
-    sample: Sample, y: Array, inputs: Inputs, scaling: Scaling, reach: Array, index: Index
-) -> tuple[Sample, Model]:
-    basis = make_basis(reach, LINK_SPLINES)
-    if inputs.family.is_gaussian:
-        return sample, Model(basis, index)
-    likelihood = Likelihood.of(inputs.family, scaling, sample.weights.sum())
-    return sample._replace(y=fill_absent(y, inputs.weights)), Model(basis, index, likelihood)
+    return Setup(x, y, inputs, prepared, start, cluster, problem, weights, None, None, status)

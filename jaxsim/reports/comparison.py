@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from jaxsim.frontend.results import Results
+from jaxsim.reports.estimates import Estimates
 from jaxsim.reports.markup import Shown, aligned, latex, shown
 
 
 class Comparison:
     """A table with one column a fit, and each standard error under its coefficient."""
 
-    def __init__(self, fits: Mapping[Any, Results]) -> None:
+    def __init__(self, fits: Mapping[Any, Estimates]) -> None:
         self._fits = dict(fits)
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
@@ -68,13 +68,13 @@ class Comparison:
 
 
 def compare(
-    fits: Mapping[Any, Results] | Sequence[Results] | Results, *more: Results
+    fits: Mapping[Any, Estimates] | Sequence[Estimates] | Estimates, *more: Estimates
 ) -> Comparison:
     """Set fits side by side: a dict by label, a list, or the fits themselves."""
-    if isinstance(fits, Results | list | tuple):
-        listed = [fits, *more] if isinstance(fits, Results) else [*fits, *more]
+    if isinstance(fits, Estimates | list | tuple):
+        listed = [fits, *more] if isinstance(fits, Estimates) else [*fits, *more]
         fits, more = {f"({k})": fit for k, fit in enumerate(listed, 1)}, ()
-    is_sound = isinstance(fits, Mapping) and all(isinstance(f, Results) for f in fits.values())
+    is_sound = isinstance(fits, Mapping) and all(isinstance(f, Estimates) for f in fits.values())
     if more or not is_sound or not fits:
         raise TypeError("`compare` takes results of `jaxsim.fit`: several, a list or a dict.")
     return Comparison(fits)  # type: ignore[arg-type]

@@ -1,38 +1,47 @@
 """Pictures of a fit: the link, the coefficients, the residuals and the choice of bandwidth."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
 import numpy as np
 
-from jaxsim.core.arrays import check_choice, is_two_valued
+from jaxsim.core.arrays import is_two_valued
 from jaxsim.core.figures import new_figure
 from jaxsim.core.text import printable
-from jaxsim.estimators.fits import Fit
 from jaxsim.formula.design import Design
-from jaxsim.frontend.analysis import pad
-from jaxsim.inference.curves import criterion_curve, row_curve
+from jaxsim.reports.estimates import Estimates
 from jaxsim.reports.summary import rival_name
-
-if TYPE_CHECKING:
-    from jaxsim.frontend.results import Results
 
 _MOST_POINTS = 4000  # Beyond which rows are shaded by count.
 _MOST_TERMS = 30
 _LONGEST_LABEL = 30
-_FACTORS = 2.0 ** np.arange(-2, 3.1, 0.5)
+FACTORS = 2.0 ** np.arange(-2, 3.1, 0.5)
 
 
-def draw_fit(results: "Results", fit: Fit, design: Design, panels: str | Sequence[str]) -> Any:
+@dataclasses.dataclass
+class Scene:
+    """What the panels show."""
+
+    results: Estimates
+    design: Design
+    sd: np.ndarray  # Of each covariate.
+    rows: list[np.ndarray]  # Each one's index, the link there, and its residual.
+    bands: Any = None  # A frame, unless the link has none.
+    criteria: Any = None  # At each of `FACTORS` times the bandwidth.
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The stretch of the index that is shown."""
+        return _limits(self.rows[0])
+
+
+def draw_fit(scene: Scene, panels: Sequence[str]) -> Any:
     """A matplotlib figure with these panels."""
-    panels = [panels] if isinstance(panels, str) else list(panels)
-    for panel in panels or [None]:  # type: ignore[list-item]
-        check_choice("panels", panel, PANELS)
-    across, scene = min(len(panels), 2), _Scene(results, fit, design)
+    across, results, design = min(len(panels), 2), scene.results, scene.design
     down = -(-len(panels) // across)
-    with new_figure(1 + 5 * across, 0.4 + 4 * down) as figure, jax.enable_x64(True):
+    with new_figure(1 + 5 * across, 0.4 + 4 * down) as figure:
         for number, panel in enumerate(panels, 1):
             PANELS[panel](axes := figure.add_subplot(down, across, number), scene)
             if axes.get_legend_handles_labels()[0]:  # Under the axis, where it hides nothing.
@@ -44,47 +53,25 @@ def draw_fit(results: "Results", fit: Fit, design: Design, panels: str | Sequenc
     return figure
 
 
-class _Scene:
-    """What the panels share."""
-
-    def __init__(self, results: "Results", fit: Fit, design: Design) -> None:
-        self.results, self.fit, self.design = results, fit, design
-        self.weights = design.per_row.get("weights", np.ones_like(design.y))
-        self.data = fit, pad(design.x), pad(design.y)
-
-    @cached_property
-    def rows(self) -> list[np.ndarray]:
-        """Each row's index, the link there without any linear part, and its residual."""
-        return [np.asarray(part)[: self.results.n] for part in row_curve(*self.data)]
-
-    @cached_property
-    def span(self) -> tuple[float, float]:
-        """The stretch of the index that is shown."""
-        return _limits(self.rows[0])
-
-
-def _link(axes: Any, scene: _Scene) -> None:
-    (index, link, residual), fit, response = scene.rows, scene.fit, scene.design.response
+def _link(axes: Any, scene: Scene) -> None:
+    (index, link, residual), bands, response = scene.rows, scene.bands, scene.design.response
     is_binary = is_two_valued(scene.design.y)
     _data(axes, scene, scene.design.y if is_binary else link + residual, is_binary)
     _means(axes, scene, link + residual)
-    if fit.spec.is_extended:
+    if bands is None:
         order = np.argsort(index)[:: 1 + len(index) // 1000]
         axes.plot(index[order], link[order], color="C0", label="link")
     else:
-        tail = np.clip(20 / len(index), 0.001, 0.05)
-        low, high = np.quantile(index, [tail, 1 - tail])
-        bands = scene.results.link_bands(np.linspace(low, high, 101))
         for prefix, alpha, label in (("simultaneous_", 0.2, "joint"), ("", 0.35, "pointwise")):
             ends = bands[f"{prefix}lower"], bands[f"{prefix}upper"]
             style = {"color": "C0", "alpha": alpha, "lw": 0, "zorder": 2}
             axes.fill_between(bands.index, *ends, label=f"95% {label}", **style)
         axes.plot(bands.index, bands.value, color="C0", label="link", zorder=5)
-    note = ", at the mean linear part" * bool(fit.linear_size)
+    note = ", at the mean linear part" * _has_linear_part(scene)
     axes.set(title="Link", ylabel=_label(response) + note)
 
 
-def _residuals(axes: Any, scene: _Scene) -> None:
+def _residuals(axes: Any, scene: Scene) -> None:
     if not is_two_valued(scene.design.y):  # Its residuals only mirror the link.
         _data(axes, scene, scene.rows[2], False)
     axes.axhline(0, color="C0", lw=1)
@@ -92,31 +79,31 @@ def _residuals(axes: Any, scene: _Scene) -> None:
     axes.set(title="Residuals", ylabel="Response less fitted mean")
 
 
-def _coefficients(axes: Any, scene: _Scene) -> None:
-    table, fit = scene.results.tidy(), scene.fit
-    if fit.spec.index_fn is None:  # So that one axis suits every column's units.
-        sd = dict(zip(scene.design.names, fit.solution.scaling.sd, strict=True))
+def _coefficients(axes: Any, scene: Scene) -> None:
+    table, spec = scene.results.tidy(), scene.results.spec
+    if spec.index_fn is None:  # So that one axis suits every column's units.
+        sd = dict(zip(scene.design.names, scene.sd, strict=True))
         table[["coef", "lower", "upper"]] *= table.term.map(sd).to_numpy(float)[:, None]
     shown = table[table.coef != 0]
     shown = shown.loc[shown.coef.abs().nlargest(_MOST_TERMS).index].sort_index().reset_index()
     for (part, rows), colour in zip(shown.groupby("part"), ("C0", "C1"), strict=False):
-        reach, label = (rows.upper - rows.coef).fillna(0), part if fit.linear_size else None
+        reach, label = (rows.upper - rows.coef).fillna(0), part if _has_linear_part(scene) else None
         axes.errorbar(rows.coef, rows.index, xerr=reach, fmt="o", ms=4, color=colour, label=label)
     axes.axvline(0, color="0.6", lw=1)
     axes.set_yticks(shown.index, [_label(term) for term in shown.term])
     axes.tick_params(axis="y", labelsize=10 if len(shown) < 16 else 7)
     some = f" ({len(shown)} largest of {len(table)})" * (len(shown) < len(table))
-    unit = " × sd of the covariate" * (fit.spec.index_fn is None)
+    unit = " × sd of the covariate" * (spec.index_fn is None)
     axes.set(title="Coefficients" + some, xlabel=f"Coefficient{unit}, with 95% interval")
     axes.set_ylim(len(shown) - 0.5, -0.5)
 
 
-def _bandwidth(axes: Any, scene: _Scene) -> None:
+def _bandwidth(axes: Any, scene: Scene) -> None:
     from matplotlib import ticker  # Slow to import.
 
     results = scene.results
-    bandwidths = results.bandwidth * _FACTORS
-    axes.plot(bandwidths, criterion_curve(*scene.data, bandwidths), color="C0")
+    bandwidths = results.bandwidth * FACTORS
+    axes.plot(bandwidths, scene.criteria, color="C0")
     axes.plot(results.bandwidth, results.criterion, "o", color="C3", label="used")
     if results.linear_criterion < axes.get_ylim()[1]:
         axes.axhline(
@@ -132,7 +119,7 @@ def _bandwidth(axes: Any, scene: _Scene) -> None:
     axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-PANELS: dict[str, Callable[[Any, _Scene], None]] = {
+PANELS: dict[str, Callable[[Any, Scene], None]] = {
     "link": _link,
     "coefficients": _coefficients,
     "residuals": _residuals,
@@ -140,7 +127,7 @@ PANELS: dict[str, Callable[[Any, _Scene], None]] = {
 }
 
 
-def _data(axes: Any, scene: _Scene, values: np.ndarray, is_binary: bool) -> None:
+def _data(axes: Any, scene: Scene, values: np.ndarray, is_binary: bool) -> None:
     """Every row: as a point, or if there are many, as shading."""
     index, (low, high) = scene.rows[0], _limits(values)
     if is_binary:  # A histogram of the index, rising from one value and hanging from the other.
@@ -166,9 +153,9 @@ def _data(axes: Any, scene: _Scene, values: np.ndarray, is_binary: bool) -> None
         axes.set_title(f"{hidden:,} beyond the axes", loc="right", fontsize=8, color="0.4")
 
 
-def _means(axes: Any, scene: _Scene, values: np.ndarray) -> None:
+def _means(axes: Any, scene: Scene, values: np.ndarray) -> None:
     """Weighted means in stretches of the index that hold about equally many rows."""
-    index, w = scene.rows[0], scene.weights
+    index, w = scene.rows[0], scene.design.per_row.get("weights", np.ones_like(values))
     count = int(np.clip(len(index) ** 0.5 / 2, 4, 20))
     edges = np.quantile(index[:: 1 + len(index) // 50_000], np.arange(1, count) / count)
     place = np.searchsorted(edges, index)
@@ -181,6 +168,10 @@ def _means(axes: Any, scene: _Scene, values: np.ndarray) -> None:
     axes.errorbar(centres[used], means[used], 2 * errors[used], label="means ± 2 s.e.", **style)
     margin = 0.02 * (scene.span[1] - scene.span[0])
     axes.set(xlabel="Index", xlim=(scene.span[0] - margin, scene.span[1] + margin))
+
+
+def _has_linear_part(scene: Scene) -> bool:
+    return scene.results.linear_coef is not None and len(scene.results.linear_coef) > 0
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:

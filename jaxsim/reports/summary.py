@@ -2,17 +2,15 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from jaxsim.estimators.registry import METHODS
+from jaxsim.estimators.smoothers import Spline
 from jaxsim.formula.design import Design
+from jaxsim.reports.estimates import Estimates
 from jaxsim.reports.markup import Shown, aligned, shown
-
-if TYPE_CHECKING:
-    from jaxsim.frontend.results import Results
 
 _SCALES = {
     "standard": "the index has standard deviation 1",
@@ -38,15 +36,16 @@ _HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
 _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
 
 
-def render(results: "Results", design: Design, is_method_chosen: bool) -> Shown:
+def render(results: Estimates, design: Design, is_method_chosen: bool) -> Shown:
     """The whole summary."""
     spec, family = results.spec, results.family
     method = METHODS[spec.method].title + ", unrefined" * (
-        not getattr(spec.recipe, "refine", spec.refine)
+        not getattr(spec.direct, "refine", spec.refine)
     )
     sizes = "".join(f", size {v:.3g}" for v in family.params if family.name == "negative_binomial")
     smoother = ("Nadaraya-Watson", "local linear")[spec.degree]
     bandwidth = f"{results.bandwidth:.3g} ({spec.kernel} kernel, {smoother})"
+    is_kernel = spec.parts.smoother != Spline()
     if (second := results.response_bandwidth) is not None:
         bandwidth += f"; {second:.3g} for the response" if second else "; the response is discrete"
     facts = {
@@ -60,7 +59,9 @@ def render(results: "Results", design: Design, is_method_chosen: bool) -> Shown:
         "Scale": _SCALES[spec.chart],
         "Penalty": _penalty(results),
         **_direct_facts(results),
-        "Bandwidth" if spec.recipe is None else "Link's bandwidth": bandwidth,
+        "Link": results.edf is not None
+        and f"penalised spline, {results.edf:.1f} degrees of freedom",
+        "Bandwidth": is_kernel and bandwidth,
     } | _criteria(results)
     title, width = f"Single-index model: {method}", max(map(len, facts)) + 2
     tables = [[[name, str(fact)] for name, fact in facts.items() if fact], estimate_cells(results)]
@@ -108,10 +109,10 @@ def cells(frame: pd.DataFrame, *, is_by_covariate: bool = False) -> list[list[st
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def estimate_cells(results: "Results") -> list[list[str]]:
+def estimate_cells(results: Estimates) -> list[list[str]]:
     """The coefficients; for a partially linear fit, those that are not 0, by part."""
     frame = results.tidy().set_index("term")
-    if results.spec.parts is None:
+    if not results.spec.columns:
         return cells(frame.drop(columns="part"))
     frame = frame[frame.coef != 0].rename(lambda term: f"  {term}")
     header, *rows = cells(frame.drop(columns="part"))
@@ -120,14 +121,14 @@ def estimate_cells(results: "Results") -> list[list[str]]:
     return [header, ["Index", *blanks], *rows[:split], *linear * (split < len(rows))]
 
 
-def _penalty(results: "Results") -> str:
-    lambdas = (results.lambdas or ())[: 1 + bool(results.spec.parts and results.spec.parts[1])]
+def _penalty(results: Estimates) -> str:
+    lambdas = (results.lambdas or ())[: 1 + bool(results.spec.columns and results.spec.columns[1])]
     return "".join(
         [results.spec.penalty or "", *(f", λ{k} = {v:.3g}" for k, v in enumerate(lambdas, 1))]
     )
 
 
-def _direct_facts(results: "Results") -> dict[str, str]:
+def _direct_facts(results: Estimates) -> dict[str, str]:
     values = results.eigenvalues
     facts = {
         "Eigenvalues": None
@@ -144,26 +145,25 @@ def _direct_facts(results: "Results") -> dict[str, str]:
     }
 
 
-def rival_name(results: "Results") -> str:
+def rival_name(results: Estimates) -> str:
     """The model that `linear_criterion` is of."""
     if results.response_bandwidth is not None:
         return "normal linear"
     return ("linear", "log-linear", "logit")[results.family.bounds]
 
 
-def _criteria(results: "Results") -> dict[str, str]:
+def _criteria(results: Estimates) -> dict[str, str]:
     family, is_density = results.family, results.response_bandwidth is not None
     name = "MSE" if family.is_gaussian and not is_density else "loss"
     rival = rival_name(results)
     text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)
     text += ", with the estimated weights" * (results.spec.method == "efficient_sls")
     if math.isfinite(results.linear_criterion):
-        text += f" ({rival} model{', leaving out rows' * bool(results.clusters)}: "
-        text += f"{results.linear_criterion:.4g})"
+        text += f" ({rival} model: {results.linear_criterion:.4g})"
     return {f"Leave-one-out {name}": text}
 
 
-def _rows(results: "Results", design: Design) -> str:
+def _rows(results: Estimates, design: Design) -> str:
     text = f"{results.n}" + ", weighted" * ("weights" in design.per_row)
     if results.clusters:
         text += f", in {results.clusters} clusters"

@@ -1,12 +1,11 @@
-"""A penalised cubic spline along the index: the link that searches and refinement use.
+"""The penalised cubic spline: minimise Σ w·(y - g(u))² + penalty·∫g″(u)² du.
 
-It needs no sort, and its profile loss is smooth in the index where a leave-one-out kernel
-criterion is rough. Knots are evenly spaced in asinh(u/2), so they thin out in the tails.
-The penalty is ∫g''(u)²du, in differences of the coefficients, and leaves lines alone.
+It needs no sort, and its loss is smooth in the index where a leave-one-out kernel criterion is
+rough. Between two knots g is a cubic in t, which runs from -½ to ½ across that cell. So the rows
+enter only through a few sums of powers of t in each cell, wherever the knots are.
 """
 
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,185 +15,185 @@ from jaxtyping import Array, Float, Int
 
 from jaxsim.core.algebra import inverse_root
 from jaxsim.core.loops import sum_blocks
+from jaxsim.smoothers.knots import even_width
 
-# Row k holds the coefficients of fᵏ in the four B-splines alive in a cell, at fraction f.
-_CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-_NEIGHBOURS = np.pad(_CUBICS, ((0, 0), (0, 4)))[:, np.add.outer(range(4), range(5))] * (
-    np.arange(5) < 4
-)
-
-
-class Basis(NamedTuple):
-    """B-splines over an index in [-reach, reach]; the link is flat beyond."""
-
-    spacing: Float[Array, ""]  # Of the knots, in asinh(u/2).
-    bends: Float[Array, "k-2 k"]  # Maps coefficients to changes of slope.
-    roughness: Float[Array, "k k"]  # bends'bends.
-
-    @property
-    def size(self) -> int:
-        """The number of B-splines."""
-        return self.roughness.shape[-1]
+_HANKEL = np.add.outer(range(4), range(4)).astype(np.int32)
 
 
 class Place(NamedTuple):
-    """Where rows fall among the knots."""
+    """Where rows fall among the knots. The spline is flat beyond the outer ones."""
 
     cell: Int[Array, " n"]
-    fraction: Float[Array, " n"]
-    speed: Float[Array, " n"]  # d fraction / du.
-    acceleration: Float[Array, " n"]
+    t: Float[Array, " n"]
+    rate: Float[Array, " n"]  # dt/du.
 
-    def splines(self, derivative: int = 0) -> Float[Array, "n 4"]:
-        """The four live B-splines, or their first or second derivative in u."""
-        first = _polynomial(np.polynomial.polynomial.polyder(_CUBICS), self.fraction)
-        if derivative == 0:
-            return _polynomial(_CUBICS, self.fraction)
-        if derivative == 1:
-            return first * self.speed[:, None]
-        second = _polynomial(np.polynomial.polynomial.polyder(_CUBICS, 2), self.fraction)
-        return second * self.speed[:, None] ** 2 + first * self.acceleration[:, None]
+    @classmethod
+    def of(cls, knots: Float[Array, " cells+1"], index: Float[Array, " n"]) -> "Place":
+        """Find each row's cell, by bisection."""
+        depth, cell = (knots.size - 2).bit_length(), jnp.zeros_like(index, jnp.int32)
+        starts = jnp.pad(knots[:-1], (0, 2**depth + 1 - knots.size), constant_values=jnp.inf)
+        for step in 2 ** np.arange(depth, dtype=np.int32)[::-1]:
+            cell += step * (index >= _take(starts, cell + step))
+        rate = _take(1 / jnp.diff(knots), cell)
+        t = (index - _take(knots, cell)) * rate - 0.5
+        is_inside = (index >= knots[0]) & (index <= knots[-1])
+        return cls(cell, jnp.where(is_inside, t, jnp.sign(t) / 2), jnp.where(is_inside, rate, 0))
 
-    def evaluate(self, coef: Float[Array, "k ..."], derivative: int = 0) -> Array:
-        """The spline with these coefficients, or a derivative, at each row."""
-        splines = jnp.expand_dims(self.splines(derivative), range(2, coef.ndim + 1))
-        terms = [
-            splines[:, j] * coef[j:].at[self.cell].get(mode="clip", wrap_negative_indices=False)
-            for j in range(4)
-        ]
-        return terms[0] + terms[1] + terms[2] + terms[3]
+    def evaluate(self, cubics: Float[Array, "cells 4 ..."], derivative: int = 0) -> Array:
+        """Piecewise polynomials, or a derivative in u, at each row."""
+        t, rate = (jnp.expand_dims(a, range(1, cubics.ndim - 1)) for a in (self.t, self.rate))
+        value: Any = 0
+        for power in range(cubics.shape[1] - 1, derivative - 1, -1):
+            factor = int(np.prod(range(power - derivative + 1, power + 1)))
+            value = value * t + factor * _take(cubics[:, power], self.cell)
+        return value * rate**derivative
 
-    def quadratic(self, matrix: Float[Array, "k k"]) -> Float[Array, " n"]:
-        """b'·matrix·b for each row's vector b of B-splines; `matrix` is symmetric."""
-        corner = np.arange(matrix.shape[0] - 3)[:, None, None]
-        blocks = matrix[corner + np.arange(4)[:, None], corner + np.arange(4)]
-        # Within a cell it is a polynomial of degree 6 in the fraction.
-        powers = np.add.outer(range(4), range(4))[..., None] == np.arange(7)
-        table = np.einsum("ai,bj,abk->ijk", _CUBICS, _CUBICS, powers).astype(matrix.dtype)
-        rows = jnp.tensordot(blocks, table)[self.cell]
-        return sum(rows[:, k] * self.fraction**k for k in range(7))  # type: ignore[return-value]
+    def powers(self, exponents: np.ndarray) -> Float[Array, "n m"]:
+        """t to each exponent under 8, as one elementwise loop."""
+        t = self.t[:, None]
+        first, second, third = (jnp.where(exponents & k, t**k, 1) for k in (1, 2, 4))
+        return first * second * third
 
 
-class Link(NamedTuple):
-    """A fitted spline."""
+class Basis(NamedTuple):
+    """A constant, the line u, and the B-splines less the two that those make redundant.
+
+    The line stands apart from the bends, as in a mixed model, so that the penalty is exactly 0 on
+    it. However large the penalty, the line is then not lost in its rounding.
+    """
+
+    knots: Float[Array, " cells+1"]
+    cubics: Float[Array, "cells 4 k"]  # Of each function, in each cell.
+    difference_matrix: Float[Array, "2*cells k"]  # Its squares add up to ∫g″².
+    penalty_matrix: Float[Array, "k k"]
+
+    @classmethod
+    def on(cls, knots: Array) -> "Basis":
+        """The basis on these knots."""
+        cells, widths = knots.size - 1, jnp.diff(knots)
+        middles, size = knots[:-1] + widths / 2, cells + 3
+        bends = np.delete(np.arange(size), [3 * size // 8, size - 1 - 3 * size // 8])
+        is_live = np.add.outer(range(cells), range(4))[..., None] == bends
+        splines = jnp.sum(_b_splines(knots)[..., None] * is_live[:, None], axis=2)
+        line = jnp.pad(jnp.column_stack([middles, widths]), ((0, 0), (0, 2)))
+        constant = jnp.broadcast_to(np.arange(4) == 0, line.shape).astype(knots.dtype)
+        cubics = jnp.dstack([constant, line, splines])
+        # A cell counts as if it had its even width, so that crowded knots may bend more.
+        scales = jnp.outer(even_width(knots, middles) ** -1.5, jnp.array([2, 3**0.5], knots.dtype))
+        differences = (cubics[:, 2:] * scales[..., None]).reshape(-1, size)
+        return cls(knots, cubics, differences, differences.T @ differences)
+
+    def roughness(self, coef: Float[Array, " k"]) -> Array:
+        """What the penalty multiplies."""
+        return jnp.sum((self.difference_matrix @ coef) ** 2)
+
+    def cell_sums(self, place: Place, rows: Float[Array, "n ..."]) -> Float[Array, "cells ..."]:
+        """Add up the rows in each cell."""
+        return lax.platform_dependent(
+            place.cell, rows, self.knots[1:], cpu=scatter_rows, default=multiply_rows
+        )
+
+    def column_sums(self, place: Place, columns: Float[Array, "n m"]) -> Float[Array, "k m"]:
+        """B'·columns."""
+        sums = self.cell_sums(place, place.powers(np.arange(4))[..., None] * columns[:, None])
+        return jnp.tensordot(self.cubics, sums, ((0, 1), (0, 1)))
+
+    def quadratic(self, place: Place, matrix: Float[Array, "k k"]) -> Float[Array, " n"]:
+        """b'·matrix·b for each row's vector b of basis functions: in a cell, of degree 6 in t."""
+        blocks = jnp.einsum("cik,cjk->cij", self.cubics @ matrix, self.cubics)
+        return place.evaluate(jnp.sum(blocks[..., None] * (_HANKEL[..., None] == range(7)), (1, 2)))
+
+
+class Moments(NamedTuple):
+    """All that least squares needs of the rows: sums in each cell, and B'WB and B'Wy from them."""
+
+    powers: Float[Array, "cells 4 4"]  # Σ w·tⁱ·tʲ.
+    products: Float[Array, "cells 4"]  # Σ w·y·tⁱ.
+    squares: Float[Array, " cells"]  # Σ w·y².
+    gram: Float[Array, "k k"]
+    target: Float[Array, " k"]
+
+    @classmethod
+    def of(cls, basis: Basis, index: Array, y: Array, weights: Array) -> "Moments":
+        """In one pass over the rows."""
+        of_t, of_y = np.array([*range(7), *range(4), 0]), np.repeat(range(3), [7, 4, 1])
+
+        def block(w: Array, index: Array, y: Array) -> Array:
+            place, y = Place.of(basis.knots, index), y[:, None]
+            own = w[:, None] * jnp.where(of_y > 0, y, 1) * jnp.where(of_y > 1, y, 1)
+            return basis.cell_sums(place, own * place.powers(of_t))
+
+        sums = sum_blocks(block, weights, index, y)
+        powers, products, flat = sums[:, _HANKEL], sums[:, 7:11], _flat(basis.cubics)
+        gram = flat.T @ _flat(jnp.sum(powers[..., None] * basis.cubics[:, None], axis=2))
+        return cls(powers, products, sums[:, 11], gram, products.ravel() @ flat)
+
+
+class SplineFit(NamedTuple):
+    """A spline fitted under one penalty."""
 
     coef: Float[Array, " k"]
-    root: Float[Array, "k k"]  # R'R = (B'WB + penalty·roughness)⁻¹.
     penalty: Float[Array, ""]
-    rough: Float[Array, ""]  # What the penalty multiplies.
-    freedom: Float[Array, ""]  # Effective degrees of freedom, at least 2.
-    explained: Float[Array, ""]  # Σwy² less the penalised sum of squares.
+    root: Float[Array, "k k"]  # R'R = (B'WB + penalty·penalty_matrix)⁻¹.
+    shrinkage: Float[Array, "k-2 k-2"]  # The hat matrix of the bends, in the coordinates of R.
+
+    @classmethod
+    def of(cls, basis: Basis, moments: Moments, penalty: Array) -> "SplineFit":
+        """Penalised least squares."""
+        # Where few rows fall B'WB is singular, and rounding must not make it indefinite.
+        jitter = 30 * jnp.finfo(penalty.dtype).eps * jnp.diag(moments.gram).at[:2].set(0)
+        root = inverse_root(moments.gram + jnp.diag(jitter) + penalty * basis.penalty_matrix)
+        coef = (root @ moments.target) @ root
+        return cls(coef, penalty, root, root[2:] @ moments.gram @ root[2:].T)
+
+    def explained(self, moments: Moments, count: Array) -> Array:
+        """n·log(RSS₀/RSS), for a centred response."""
+        return -count * jnp.log(
+            jnp.maximum(1 - self.coef @ moments.target / moments.squares.sum(), 1e-6)
+        )
+
+    @property
+    def edf(self) -> Array:
+        """The effective degrees of freedom, of which the line has 2."""
+        return 2 + jnp.maximum(jnp.trace(self.shrinkage), 0)
 
 
-def make_basis(reach: Array, size: int) -> Basis:
-    """`size` B-splines over [-reach, reach]."""
-    spacing = 2 * _warp(reach) / (size - 3)
-    # The gaps between knots are proportional to cosh of the warped position.
-    gaps = jnp.cosh(spacing * (jnp.arange(size - 1) - (size - 2) / 2))
-    left, right = gaps[:-1, None], gaps[1:, None]
-    eye = partial(jnp.eye, size - 2, size, dtype=gaps.dtype)
-    changes = (eye(k=2) - eye(k=1)) / right - (eye(k=1) - eye(k=0)) / left
-    bends = changes * lax.rsqrt((left + right) / 2)
-    return Basis(spacing, bends, bends.T @ bends)
+def mirrored(coef: Float[Array, " k"]) -> Array:
+    """The coefficients of g(-u), on the mirrored knots."""
+    return jnp.concatenate([coef[:1], -coef[1:2], coef[:1:-1]])
 
 
-def locate(basis: Basis, index: Float[Array, " n"]) -> Place:
-    """Find each row's cell."""
-    cells = basis.size - 3
-    knots = _warp(index) / basis.spacing + cells / 2
-    inside = jnp.clip(knots, 0, cells)
-    cell = jnp.minimum(inside.astype(jnp.int32), cells - 1)
-    speed = jnp.where(knots == inside, lax.rsqrt(4 + index**2) / basis.spacing, 0)
-    return Place(cell, inside - cell, speed, -speed * index / (4 + index**2))
+def scatter_rows(cell: Array, rows: Array, cells: Array) -> Array:
+    """`cell_sums` as one pass of additions."""
+    return jax.ops.segment_sum(rows, cell, cells.size, mode="promise_in_bounds")
 
 
-def accumulate(basis: Basis, place: Place, rows: Float[Array, "n 4 m"]) -> Float[Array, "k m"]:
-    """Add each row's four lines to those of its four live B-splines."""
-    return lax.platform_dependent(
-        place.cell,
-        rows,
-        cpu=partial(scatter_rows, size=basis.size),
-        default=partial(multiply_rows, size=basis.size),
+def multiply_rows(cell: Array, rows: Array, cells: Array) -> Array:
+    """`cell_sums` as a matrix product: a GPU's scatter adds in an order that varies."""
+    return jnp.tensordot(jax.nn.one_hot(cell, cells.size, dtype=rows.dtype), rows, (0, 0))
+
+
+def _b_splines(knots: Array) -> Float[Array, "cells 4 4"]:
+    """By the recursion of Cox and de Boor: [cell, power of t, which of its four live splines]."""
+    widths, beyond = jnp.diff(knots), np.arange(1, 4, dtype=knots.dtype)
+    extended = jnp.concatenate(
+        [knots[0] - widths[0] * beyond[::-1], knots, knots[-1] + widths[-1] * beyond]
     )
+    splines = jnp.broadcast_to(np.eye(4, 1, dtype=knots.dtype), (widths.size, 4, 1))
+    for degree in (1, 2, 3):
+        first = np.add.outer(range(widths.size), range(4 - degree, 4))[:, None]
+        left, span = extended[first], extended[first + degree] - extended[first]
+        # Each spline passes the share (u - left)/span of itself on to its right neighbour.
+        offset, width = (knots[:-1] + widths / 2)[:, None, None] - left, widths[:, None, None]
+        passed = (offset * splines + width * jnp.roll(splines, 1, axis=1)) / span
+        ends = [((0, 0), (0, 0), side) for side in ((0, 1), (1, 0))]
+        splines = jnp.pad(splines - passed, ends[0]) + jnp.pad(passed, ends[1])
+    return splines
 
 
-def scatter_rows(cell: Array, rows: Array, *, size: int) -> Array:
-    """`accumulate` as one pass of additions."""
-    layout = lax.ScatterDimensionNumbers((1, 2), (), (0,))
-    return lax.scatter_add(
-        jnp.zeros((size, rows.shape[2]), rows.dtype), cell[:, None], rows, layout
-    )
+def _take(table: Array, cell: Array) -> Array:
+    return table.at[cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def multiply_rows(cell: Array, rows: Array, *, size: int) -> Array:
-    """`accumulate` as a matrix product: a GPU's scatter adds in an order that varies."""
-    cells = jnp.tensordot(jax.nn.one_hot(cell, size - 3, dtype=rows.dtype), rows, (0, 0))
-    return sum(jnp.pad(cells[:, j], ((j, 3 - j), (0, 0))) for j in range(4))  # type: ignore[return-value]
-
-
-def column_sums(basis: Basis, place: Place, columns: Float[Array, "n m"]) -> Float[Array, "k m"]:
-    """B'·columns."""
-    return accumulate(basis, place, place.splines()[:, :, None] * columns[:, None])
-
-
-def link_sums(basis: Basis, index: Array, y: Array, weights: Array) -> Float[Array, "k 5"]:
-    """The four diagonals of B'WB, then B'Wy."""
-
-    def block(w: Array, index: Array, y: Array) -> Array:
-        place = locate(basis, index)
-        neighbours = _polynomial(_NEIGHBOURS, place.fraction)
-        partners = jnp.where(np.arange(5) < 4, neighbours, y[:, None, None])
-        return accumulate(basis, place, (w[:, None] * place.splines())[:, :, None] * partners)
-
-    return sum_blocks(block, weights, index, y)
-
-
-def solve_link(basis: Basis, sums: Float[Array, "k 5"], penalty: Array) -> Link:
-    """Penalised least squares, from `link_sums`."""
-    offset = jnp.arange(basis.size)[:, None] - jnp.arange(basis.size)
-    band = sum(
-        jnp.where(offset == j, sums[:, j] if j >= 0 else sums[:, -j, None], 0) for j in range(-3, 4)
-    )
-    # Where few rows fall B'WB is singular, and rounding must not make it indefinite.
-    band *= jnp.where(offset == 0, 1 + 10 * jnp.finfo(sums.dtype).eps, 1)
-    root = inverse_root(band + penalty * basis.roughness)
-    coef = (root @ sums[:, 4]) @ root
-    # The trace of root'root·B'WB needs only the diagonals where B'WB is not 0.
-    shifted = sum(jnp.roll(root, -j, axis=1) * sums[:, j] * (2 if j else 1) for j in range(4))
-    freedom = jnp.sum(root * shifted)
-    rough = jnp.sum((basis.bends @ coef) ** 2)
-    return Link(coef, root, penalty, rough, jnp.maximum(freedom, 2), coef @ sums[:, 4])
-
-
-def next_penalty(link: Link, variance: Array, count: Array) -> Array:
-    """One Fellner-Schall step towards the REML penalty, for noise of this variance."""
-    eps = jnp.finfo(count.dtype).eps
-    return bounded_penalty(variance * (link.freedom - 2 + 1e-3) / (link.rough + eps**2), count)
-
-
-def equivalent_penalty(basis: Basis, width: Array | float, count: Array) -> Array:
-    """The penalty that smooths a standardised index over about `width`."""
-    cell, density = 2 * basis.spacing, 0.3
-    return bounded_penalty(count * density * cell * (width / cell) ** 4, count)
-
-
-def bounded_penalty(penalty: Array, count: Array) -> Array:
-    """Keep the data and the penalty from vanishing in each other's rounding."""
-    eps = float(jnp.finfo(penalty.dtype).eps)
-    return jnp.clip(penalty, count * max(10 * eps, 1e-9), count * min(1e-5 / eps, 1e4))
-
-
-def _warp(index: Array) -> Array:
-    """asinh(u/2), by a shorter route than the library's overflow-proof one."""
-    sign = jnp.where(index < 0, -1, 1)  # Not 0 at 0, or the derivative there would be.
-    return sign * jnp.log((sign * index + jnp.sqrt(4 + index**2)) / 2)
-
-
-def _polynomial(table: np.ndarray, fraction: Array) -> Array:
-    """Σ table[k]·fractionᵏ, for each row."""
-    table = table.astype(fraction.dtype)[:, None]
-    fraction = jnp.expand_dims(fraction, range(1, table.ndim - 1))
-    value = table[-1]
-    for row in table[-2::-1]:
-        value = value * fraction + row
-    return value
+def _flat(cubics: Array) -> Array:
+    return cubics.reshape(-1, cubics.shape[-1])

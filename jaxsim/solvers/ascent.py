@@ -4,14 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import unit
-from jaxsim.core.loops import select
-
-_MOST_STEPS = 200
-_LONGEST_STEP = 0.3
+from jaxsim.core.loops import select, while_loop
 
 
 class _State(NamedTuple):
@@ -46,7 +43,7 @@ def ascend(
         inverse = jnp.where(is_first, identity * width**2 / jnp.abs(direction @ whole), inverse)
         step = inverse @ gradient
         step -= direction * (direction @ step)
-        step /= jnp.maximum(jnp.linalg.norm(step) / _LONGEST_STEP, 1)
+        step /= jnp.maximum(jnp.linalg.norm(step) / (tuning.LONGEST_STEP / 2), 1)
         gains = is_first | (moved @ (gradient + 0.8 * old.gradient) > 0)
         back = jnp.clip(moved @ old.gradient / bend, 0.1, 0.6)
         shorter = old._replace(inverse=inverse, step=back * old.step)
@@ -55,9 +52,9 @@ def ascend(
 
     def unfinished(state: _State) -> Array:
         is_long = jnp.linalg.norm(state.step) > tolerance
-        return (state.steps == 0) | ((state.steps < _MOST_STEPS) & is_long)
+        return (state.steps == 0) | ((state.steps < tuning.MOST_ITERATIONS) & is_long)
 
-    last = lax.while_loop(
+    last = while_loop(
         unfinished, advance, _State(jnp.int32(0), start, 0 * start, identity, 0 * start)
     )
-    return last.direction, last.steps < _MOST_STEPS
+    return last.direction, last.steps < tuning.MOST_ITERATIONS

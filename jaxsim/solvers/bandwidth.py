@@ -8,12 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxsim.core import tuning
 from jaxsim.core.derivatives import as_if
-from jaxsim.core.loops import search
-
-_RATIO = 1.6
-_RUNGS = 18
-_FIRST_RUNG = 2
+from jaxsim.core.loops import search, while_loop
 
 Losses = Callable[[Array], tuple[Array, Array]]
 
@@ -44,7 +41,7 @@ def _walk(losses_fn: Losses, floor: Array) -> tuple[Array, Array]:
 
     def step(state: State) -> State:
         seen, rung, last, _, _ = state
-        bandwidth = floor * _RATIO ** (rung - 1)
+        bandwidth = floor * tuning.BANDWIDTH_RATIO ** (rung - 1)
         loss, report = losses_fn(bandwidth)
         seen = seen.at[rung.astype(jnp.int32)].set(jnp.minimum(jnp.nan_to_num(loss), wall))
         best = 1 + jnp.argmin(seen[1:-1])
@@ -56,9 +53,9 @@ def _walk(losses_fn: Losses, floor: Array) -> tuple[Array, Array]:
 
     # Infinity marks a rung not yet tried, and a wall stands at each end.
     wall = jnp.finfo(floor.dtype).max / 4
-    seen = jnp.pad(jnp.full(_RUNGS, jnp.inf, floor.dtype), 1, constant_values=wall)
-    first = (seen, jnp.full_like(floor, 1 + _FIRST_RUNG), jnp.int32(0), floor, floor)
-    return lax.while_loop(lambda state: state[2] < 2, step, first)[3:]
+    seen = jnp.pad(jnp.full(tuning.BANDWIDTH_RUNGS, jnp.inf, floor.dtype), 1, constant_values=wall)
+    first = (seen, jnp.full_like(floor, 1 + 2), jnp.int32(0), floor, floor)
+    return while_loop(lambda state: state[2] < 2, step, first)[3:]
 
 
 def _last_steps(
@@ -66,10 +63,12 @@ def _last_steps(
 ) -> tuple[Array, Array]:
     """What `_walk` did once it stood on the best rung."""
     losses_fn, floor = losses_of(inputs[0]), inputs[1]
-    rung = jnp.round(jnp.log(chosen[0] / floor) / jnp.log(_RATIO))
-    low, mid, high = lax.map(losses_fn, floor * _RATIO ** (rung + jnp.arange(-1, 2)))[0]
-    is_inner = (rung > 0) & (rung < _RUNGS - 1)
-    bandwidth = floor * _RATIO ** (rung + _vertex(low, mid, high, is_inner))
+    rung = jnp.round(jnp.log(chosen[0] / floor) / jnp.log(tuning.BANDWIDTH_RATIO))
+    low, mid, high = lax.map(
+        losses_fn, floor * tuning.BANDWIDTH_RATIO ** (rung + jnp.arange(-1, 2))
+    )[0]
+    is_inner = (rung > 0) & (rung < tuning.BANDWIDTH_RUNGS - 1)
+    bandwidth = floor * tuning.BANDWIDTH_RATIO ** (rung + _vertex(low, mid, high, is_inner))
     return bandwidth, losses_fn(bandwidth)[1]
 
 

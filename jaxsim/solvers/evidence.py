@@ -1,16 +1,14 @@
-"""How large a fall in n·log(rss) must be before the search believes it."""
-
-import math
+"""How large a fall in n·log(RSS) must be before the search believes it."""
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-COARSE_FREEDOM = 10.0  # About the degrees of freedom of the link that starts are polished with.
+from jaxsim.core import tuning
 
 
-def cost(freedom: Array | float, p: int) -> Array:
-    """The fall in n·log(rss) a link must earn; a wigglier one tells more directions apart."""
-    return 2 * freedom + 2 * (p - 1) * jnp.log(freedom / 2)
+def cost(edf: Array | float, p: int) -> Array:
+    """The fall that a link must earn; a wigglier one tells more directions apart."""
+    return 2 * edf + 2 * (p - 1) * jnp.log(edf / 2)
 
 
 def margin(explained: Array, count: Array) -> Array:
@@ -19,14 +17,14 @@ def margin(explained: Array, count: Array) -> Array:
     No real data follow the model exactly, and far-off directions can then gain a little
     by pulling clusters of rows apart, each to its own stretch of the link.
     """
-    return jnp.clip(0.25 * explained, 0, 0.05 * count)
+    return jnp.clip(tuning.MARGIN_SHARE * explained, 0, tuning.MOST_MARGIN * count)
 
 
-def chance(freedom: Array | float, p: int) -> Array:
-    """A fall in n·log(rss) that the search seldom reaches on pure noise."""
-    return cost(freedom, p) + p + 3 * math.sqrt(2 * p)
+def chance(edf: Array | float, p: int) -> Array:
+    """A fall that the search seldom reaches on pure noise."""
+    return cost(edf, p) + p + 3 * (2 * p) ** 0.5
 
 
 def convincing(p: int) -> Array:
-    """A fall in n·log(rss) well beyond chance."""
-    return 1.5 * chance(COARSE_FREEDOM, p)
+    """A fall well beyond chance."""
+    return 1.5 * chance(tuning.COARSE_EDF, p)

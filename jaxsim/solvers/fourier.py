@@ -9,18 +9,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import unit
+from jaxsim.core.loops import repeat
 from jaxsim.core.whitening import Sample
-
-_CLIMBERS = 192
-_CLIMBS = 7
-_LOWEST, _HIGHEST = 1.5, 6.0
 
 
 def random_frequencies(key: Array | None, rounds: int, p: int) -> Float[Array, "rounds c p"]:
     """Random directions, at lengths spread over the frequencies searched."""
-    shape = (rounds, _CLIMBERS, p)
-    lengths = np.linspace(_LOWEST, _HIGHEST, _CLIMBERS, dtype=np.float32)[:, None]
+    shape = (rounds, tuning.FOURIER_CLIMBERS, p)
+    lengths = np.linspace(*tuning.FOURIER_RANGE, tuning.FOURIER_CLIMBERS, dtype=np.float32)[:, None]
     if key is None:  # Constants spare the default fit from compiling a generator.
         draws = jnp.asarray(np.random.default_rng(0).standard_normal(shape, np.float32))
     else:
@@ -45,8 +43,8 @@ def fourier_directions(sample: Sample, frequencies: Array, keep: int) -> Float[A
         length = jnp.sqrt(jnp.sum(step**2, axis=1, keepdims=True))
         return k + step / jnp.maximum(length, 1), power
 
-    peaks, power = lax.fori_loop(
-        0, _CLIMBS, climb, (frequencies, jnp.zeros_like(frequencies[:, 0]))
+    peaks, power = repeat(
+        tuning.FOURIER_CLIMBS, climb, (frequencies, jnp.zeros_like(frequencies[:, 0]))
     )
     return unit(peaks[lax.top_k(power, keep)[1]].astype(sample.z.dtype))
 

@@ -1,135 +1,154 @@
-"""The second half of the global search: finish the best starts on all rows."""
+"""The default solver: descend from each distinct start, keep the best, and adapt its knots."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
-from jaxsim.core.derivatives import as_root
-from jaxsim.core.loops import search, select
-from jaxsim.core.overlap import APART
-from jaxsim.core.whitening import Sample
-from jaxsim.estimators.fits import Spec
-from jaxsim.model.index import GeneralIndex
-from jaxsim.model.objective import Model
-from jaxsim.smoothers.spline import equivalent_penalty
-from jaxsim.solvers.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
-from jaxsim.solvers.function_index import descend_in_stages, straight_link_start
-from jaxsim.solvers.implicit import Optimum, equations
-from jaxsim.solvers.newton import Descent, begin
-from jaxsim.solvers.starts import Finalists
-
-_FIRST_WIDTH = 0.25
-_MOST_FINALISTS = 6
-_SAME_BASIN = 0.99  # The cosine of 8 degrees.
-_CLEARLY_APART = 0.94  # The cosine of 20 degrees.
+from jaxsim.core import tuning
+from jaxsim.core.loops import search, select, while_loop
+from jaxsim.core.status import Status
+from jaxsim.model.index import Index
+from jaxsim.model.objective import Null, Problem
+from jaxsim.model.setup import Setup
+from jaxsim.model.spec import Spec
+from jaxsim.smoothers.knots import place_knots, refined_grid
+from jaxsim.smoothers.spline import Basis
+from jaxsim.solvers.evidence import chance, convincing, cost, margin
+from jaxsim.solvers.implicit import differentiable
+from jaxsim.solvers.newton import descend, step_tolerance
+from jaxsim.solvers.result import Optimum, SolverResult, Starts
 
 
-class Found(NamedTuple):
-    """The best finished descent, and whether to doubt it."""
-
+class _Finished(NamedTuple):
     optimum: Optimum
-    steps: Int[Array, ""]
-    converged: Bool[Array, ""]
-    no_signal: Bool[Array, ""]
-    disagree: Bool[Array, ""]
-    freedom: Float[Array, ""]  # The link's.
-
-    @classmethod
-    def blank(cls, model: Model, direction: Array) -> "Found":
-        """One of the right shape, for a loop to start with; it shows no signal."""
-        yes, zero = jnp.ones((), bool), jnp.zeros((), direction.dtype)
-        position = begin(model, direction, zero).best.position
-        return cls(Optimum(*position, zero, zero, zero, zero), jnp.int32(0), yes, yes, yes, zero)
+    steps: Array
+    converged: Array
+    score: Array
+    handicap: Array  # The part of the score that is for the start, and not for the fit.
+    next_grid: Array
+    is_coarse: Array  # Whether that grid is worth a descent.
 
 
 class _Race(NamedTuple):
-    finished: Array
+    descents: Array
     rank: Float[Array, " c"]
-    leader: Descent
-    decay: Array
-    score: Array
+    leader: _Finished
     rival_score: Array  # The best of a clearly different direction.
 
 
-def finish(
-    sample: Sample, model: Model, start: Finalists | Found, width: Array | None, spec: Spec
-) -> Found:
-    """Descend from each distinct finalist, or on from an earlier fit; differentiable.
+def newton(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
+    """`multistart`, with the derivative of its result in the data."""
+    result = search(partial(multistart, spec=spec), setup.problem, starts)
+    return result._replace(optimum=differentiable(setup.problem, result.optimum))
 
-    The link is smoothed over `width` standard deviations of the index, or by REML if None.
+
+def fit_link(problem: Problem, direction: Array, spec: Spec) -> SolverResult:
+    """The link alone, along a direction that another solver found; differentiable in both."""
+    index, one = problem.index.values(problem.sample, direction), jnp.ones_like(direction[:1])
+    line = problem._replace(sample=problem.sample._replace(z=index[:, None]), index=Index())
+    result = search(partial(multistart, spec=spec), line, Starts.only(one))
+    optimum = differentiable(line, result.optimum)._replace(direction=direction)
+    return result._replace(optimum=optimum, index=problem.index)
+
+
+def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
+    """Keep the finished descent of least score, and then move its knots while that pays.
+
+    score = n·log(RSS/RSS₀) + the `cost` of the link + a handicap. The handicap is the `margin`,
+    for any start but the favourite. With no favourite, it is for one that splits a dummy's groups.
     """
-    found = search(partial(run_race, spec=spec), sample, model, start, width)
-    is_unique = not isinstance(model.indexer, GeneralIndex)
-    return found._replace(
-        optimum=as_root(equations, is_unique, found.optimum, (sample, model, width))
-    )
+    null, count, index = Null.of(problem), problem.sample.weights.sum(), problem.index
+    heads, pilot = index.head(starts.directions), starts.pilot and starts.pilot.optimum
+    p, first = heads.shape[1], Optimum.first(problem, starts.directions[0])
+    if pilot is not None:
+        first = pilot if problem.width is None else pilot._replace(penalty=first.penalty)
 
-
-def run_race(
-    sample: Sample, model: Model, start: Finalists | Found, width: Array | None, spec: Spec
-) -> Found:
-    """`finish` with no derivative: keep the most probable result."""
-    count, null = sample.weights.sum(), model.no_link(sample)[0]
-    # A deviance is not a sum of squares: that of a rare event is small beside its variance.
-    evidence = null.rss / null.variance
-    penalty = equivalent_penalty(model.basis, _FIRST_WIDTH if width is None else width, count)
-    if isinstance(start, Found):
-        finalists, link = Finalists.only(start.optimum.direction), start.optimum.link
-        penalty = start.optimum.penalty if width is None else penalty
-    else:
-        finalists, link = start, None
-    head = model.indexer.head
-    is_linear, p = not isinstance(model.indexer, GeneralIndex), head(finalists.directions).shape[1]
-    if not is_linear and not isinstance(start, Found):
-        second = straight_link_start(sample, model, finalists.directions[0], spec)
-        rank = jnp.full(2, -1e30, count.dtype)
-        finalists = Finalists(jnp.vstack([finalists.directions, second]), rank)
-
-    def worth_another(race: _Race) -> Array:
+    def has_start(race: _Race) -> Array:
         # A convincing leader is challenged only by starts that beat chance themselves.
-        bar = jnp.where(-race.score > convincing(p), -chance(COARSE_FREEDOM, p) - 1, jnp.inf)
-        return (race.finished < min(race.rank.size, _MOST_FINALISTS)) & (race.rank.min() < bar)
+        is_convincing = -race.leader.score > convincing(p)
+        bar = jnp.where(is_convincing, -chance(tuning.COARSE_EDF, p) - 1, jnp.inf)
+        return (race.descents < tuning.MOST_STARTS) & (race.rank.min() < bar)
 
-    def run_next(race: _Race) -> _Race:
-        start = finalists.directions[jnp.argmin(race.rank)]
-        result, decay = descend_in_stages(sample, model, start, penalty, link, width is None, spec)
-        new, old = result.best, race.leader.best
-        end, rss, old_rss = head(new.position.direction), new.residuals.rss, old.residuals.rss
-        score = evidence * jnp.log(rss / null.rss) + cost(new.freedom, p)
-        score -= jnp.where(race.rank.min() == -jnp.inf, margin(-score, count), 0)
-        if finalists.lattice is not None:
-            # Groups that are pulled apart get a link each, which always fits a little better.
-            spread = jnp.clip(finalists.lattice.separation(end).max() - APART, 0, 1)
-            score += spread * margin(-score, count) * (race.rank.min() > -jnp.inf)
-        cosines = jnp.abs(head(finalists.directions) @ jnp.stack([head(start), end], axis=1))
-        rank = jnp.where(is_linear & jnp.any(~(cosines < _SAME_BASIN), axis=1), jnp.inf, race.rank)
-        rank = rank.at[jnp.argmin(race.rank)].set(jnp.inf)
-        apart = is_linear & (jnp.abs(end @ head(old.position.direction)) < _CLEARLY_APART)
-        loser = jnp.where(apart, jnp.maximum(score, race.score), jnp.inf)
-        # A binary response can be fitted almost exactly by chance, which the logarithm in
-        # the score rewards without bound. So the plain fall in rss must pay its way too.
-        gain = evidence * (old_rss - rss) / jnp.maximum(old_rss, rss)
-        charge = cost(new.freedom, p) - cost(old.freedom, p)
-        wins = ((score < race.score) & (gain > charge)) | (race.finished == 0)
-        kept = select(wins, (result, decay, score), (race.leader, race.decay, race.score))
-        return _Race(race.finished + 1, rank, *kept, jnp.minimum(race.rival_score, loser))
+    def run(race: _Race) -> _Race:
+        old, is_new, k = race.leader, has_start(race), jnp.argmin(race.rank)
+        last = old.optimum
+        begun = last._replace(
+            direction=starts.directions[k], grid=first.grid, penalty=first.penalty
+        )
+        begun = select(is_new, begun, last._replace(grid=old.next_grid))
+        f = jnp.where(
+            is_new & (pilot is None), problem.loss.guess(problem.sample.y), last.predictor(problem)
+        )
+        optimum, steps, converged, grid, is_coarse = _descend(
+            problem, begun, f, spec, is_cold=pilot is None
+        )
+        end, explained = index.head(optimum.direction), null.explained(optimum.deviance)
+        score = cost(optimum.edf, p) - explained
+        splits = (
+            0
+            if starts.lattice is None
+            else jnp.clip(starts.lattice.separation(end) - tuning.APART, 0, 1)
+        )
+        doubt = jnp.where(starts.rank.min() == -jnp.inf, starts.rank[k] > -jnp.inf, splits)
+        handicap = jnp.where(is_new, doubt * margin(-score, count), old.handicap)
+        new = _Finished(optimum, steps, converged, score + handicap, handicap, grid, is_coarse)
 
-    never = jnp.full_like(count, jnp.inf)
-    first = begin(model, finalists.directions[0], penalty)
-    race = lax.while_loop(
-        worth_another, run_next, _Race(jnp.int32(0), finalists.rank, first, never, never, never)
-    )
-    best, converged = race.leader.best, race.leader.converged
-    last = best.ahead(model, converged)  # Too short a step to need checking.
-    unexplained = best.residuals.rss / evidence
-    return Found(
-        Optimum(*last, best.penalty, unexplained, best.residuals.variance, race.decay),
-        steps=race.leader.steps,
-        converged=converged,
-        no_signal=evidence * jnp.log(null.rss / best.residuals.rss) < chance(best.freedom, p),
-        disagree=race.rival_score - race.score < 2,
-        freedom=best.freedom,
+        cosines = jnp.abs(heads @ jnp.stack([heads[k], end], axis=1))
+        is_spent = index.is_linear & jnp.any(~(cosines < tuning.SAME_BASIN), axis=1)
+        rank = jnp.where(is_spent | ~is_new, jnp.inf, race.rank).at[k].set(jnp.inf)
+        is_apart = jnp.abs(end @ index.head(last.direction)) < tuning.CLEARLY_APART
+        loser = jnp.where(
+            index.is_linear & is_new & is_apart, jnp.maximum(new.score, old.score), jnp.inf
+        )
+        old = old._replace(is_coarse=old.is_coarse & is_new)
+        leader = select((new.score < old.score) | (race.descents == 0), new, old)
+        return _Race(race.descents + 1, rank, leader, jnp.minimum(race.rival_score, loser))
+
+    def goes_on(race: _Race) -> Array:
+        return has_start(race) | (race.leader.is_coarse & (race.descents < 2 * tuning.MOST_STARTS))
+
+    never, no = count + jnp.inf, jnp.zeros((), bool)
+    blank = _Finished(first, jnp.int32(0), no, never, count, first.grid, no)
+    race = while_loop(goes_on, run, _Race(jnp.int32(0), starts.rank, blank, never))
+    optimum, steps, converged, score, *_ = race.leader
+    faults = {
+        Status.NOT_CONVERGED: ~converged,
+        Status.NO_SIGNAL: null.explained(optimum.deviance) < chance(optimum.edf, p),
+        Status.STARTS_DISAGREE: starts.faults.get(Status.STARTS_DISAGREE, False)
+        | (race.rival_score - score < tuning.TIED_SCORES),
+    }
+    return SolverResult(optimum, index, steps, faults, {})
+
+
+def _descend(
+    problem: Problem, begun: Optimum, f: Array, spec: Spec, is_cold: bool
+) -> tuple[Any, ...]:
+    """One descent: its optimum, steps and convergence, and the results of `refined_grid`."""
+    sample, direction, penalty = problem.sample, begun.direction, begun.penalty
+    basis = Basis.on(place_knots(begun.grid, problem.reach))
+    if is_cold and not problem.loss.is_quadratic and f.size > 4 * tuning.WARM_ROWS:
+        # Scoring takes several steps to find the link's rough shape, which few rows show.
+        few, few_f = (
+            sample._replace(y=y).thinned(tuning.WARM_ROWS, sample.weights) for y in (sample.y, f)
+        )
+        warm = descend(
+            problem._replace(sample=few), basis, direction, penalty, few_f.y, spec.max_steps, 0.1
+        )
+        direction, coef, penalty, *_ = warm.best
+        f = problem.predictor(basis, direction, coef)
+    tolerance = step_tolerance(spec, sample.weights.sum())
+    found = descend(problem, basis, direction, penalty, f, spec.max_steps, tolerance)
+    best = found.best
+    # The last step is too short to need checking.
+    direction, coef = found.ahead(problem, found.share * found.converged)
+    optimum = Optimum(direction, begun.grid, coef, best.penalty, best.edf, *best.residuals[:2])
+    grid, is_coarse = refined_grid(begun.grid, best.moments, basis.cubics @ best.coef)
+    return (
+        optimum,
+        found.steps,
+        found.converged,
+        grid,
+        is_coarse & found.converged & (problem.width is None),
     )

@@ -1,48 +1,57 @@
 """Starts for a partially linear fit: search what a linear model leaves over."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import inverse_root, unit
-from jaxsim.core.whitening import Sample, tame_response
-from jaxsim.estimators.fits import Spec
-from jaxsim.model.partial_index import PartialIndex
+from jaxsim.core.arrays import blank_absent, standard_deviation
+from jaxsim.core.loops import search
+from jaxsim.core.whitening import Sample, winsorize
+from jaxsim.model.index import Index
 from jaxsim.model.setup import Setup
-from jaxsim.solvers.evidence import COARSE_FREEDOM, chance
-from jaxsim.solvers.regression import Regression
-from jaxsim.solvers.starts import Finalists, shortlist
+from jaxsim.model.spec import Spec
+from jaxsim.solvers.evidence import chance
+from jaxsim.solvers.regression import regress
+from jaxsim.solvers.result import Starts
+from jaxsim.solvers.starts import shortlist
 
 
-def partial_starts(
-    setup: Setup, linear: Regression, weights: Array | None, key: Array | None, spec: Spec
-) -> Finalists:
+def partial_starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     """The user's index, or else those of a global search; each with the linear model's slopes."""
-    index, (z, _, w), lattice = setup.model.indexer, setup.prepared.tame, setup.prepared.lattice
-    assert isinstance(index, PartialIndex)
-    assert spec.parts is not None
-    assert lattice is not None
-    slopes = index.by_column(linear.slopes)
+    return search(partial(_starts, spec=spec), setup, key)
+
+
+def _starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
+    index: Any = setup.problem.index
+    (sample, _, loss, *_), (z, _, w) = setup.problem, setup.prepared.winsorized
+    line = regress(sample, loss)
+    slopes = index.by_column(line[1:])
     if setup.start is not None:
-        found = Finalists.only(setup.start)
+        found = Starts.only(setup.start)
     else:
-        columns = index.columns[:, np.array(spec.parts[0])]
-        basis = columns @ inverse_root(columns.T @ columns).T
+        own = np.array(index.reported[0])
+        basis = (
+            index.columns[:, own]
+            @ inverse_root((index.columns.T @ index.columns)[np.ix_(own, own)]).T
+        )
         # A trend is evidence of the index only in columns that cannot be linear.
-        left = linear.scores + linear.information * (
-            z @ (index.columns @ (slopes * ~index.support[1]))
-        )
-        scaling = setup.prepared.scaling._replace(y_scale=jnp.sqrt(w @ left**2 / w.sum()) + 1e-15)
-        found = shortlist(
-            Sample(z @ basis, tame_response(left, weights, w, scaling)[0], w), lattice, weights, key
-        )
-        found = found._replace(directions=found.directions @ basis.T)
+        _, information, score = loss.working(sample.y, line[0] + z @ line[1:])
+        trend = z @ (index.columns @ (slopes * ~index.support[1]))
+        left = blank_absent(score + jnp.average(information, weights=sample.weights) * trend, w)
+        left = winsorize(left, w, standard_deviation(left, w) + 1e-15)[0]
+        used = setup.prepared.scaling.used
+        plain = Index(None if used is None else used[own])
+        found = shortlist(Sample(z @ basis, left, w), plain, setup.inputs.weights, key)
+        directions, rank = found.directions @ basis.T, found.rank
         if spec.is_extended:  # Slight bends are found only from the trend.
-            rank = jnp.append(found.rank, -chance(COARSE_FREEDOM, slopes.size) - 2)
-            found = Finalists(
-                jnp.vstack([found.directions, unit(linear.slopes + 1e-12)]), rank, lattice
-            )
+            directions = jnp.vstack([directions, unit(line[1:] + 1e-12)])
+            rank = jnp.append(rank, -chance(tuning.COARSE_EDF, slopes.size) - 2)
+        found = Starts(directions, rank, setup.prepared.lattice)
     rest = jnp.broadcast_to(index.columns @ (slopes * index.support[1]), found.directions.shape)
-    directions = jax.vmap(index.move, (0, None))(jnp.hstack([found.directions, rest]), 0.0)
-    return found._replace(directions=directions)
+    return found._replace(directions=jax.vmap(index.move)(jnp.hstack([found.directions, rest])))

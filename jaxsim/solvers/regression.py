@@ -1,97 +1,57 @@
-"""The parametric model that a single-index fit is compared with."""
+"""A linear or generalised linear model: a start, and the rival that a fit is compared with."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import gram, inverse_root
-from jaxsim.core.arrays import blank_absent, fill_absent, full_precision
+from jaxsim.core.loops import while_loop
 from jaxsim.core.whitening import Sample
-from jaxsim.estimators.fits import Fit
-from jaxsim.model.loss import Likelihood, Scoring
-
-_MOST_STEPS = 25
+from jaxsim.model.loss import Loss
 
 
-class Regression(NamedTuple):
-    """A linear or generalised linear fit with an intercept, in the units of a spline link."""
+def regress(sample: Sample, loss: Loss) -> Float[Array, " 1+p"]:
+    """The intercept and slopes, in the units of the predictor. A column of zeros gets 0."""
+    (_, y, w), z = sample, with_intercept(sample.z)
 
-    slopes: Float[Array, " p"]
-    fitted: Float[Array, " n"]
-    response: Float[Array, " n"]  # Fisher scoring's.
-    leverage: Float[Array, " n"]
-    scores: Float[Array, " n"]
-    information: Float[Array, ""]  # Its mean.
-    loss: Float[Array, ""]
+    def solve(f: Array) -> Array:
+        response, information, _ = loss.working(y, f)
+        root = orthonormaliser(z, w * information)
+        return (root @ ((w * information * response) @ z)) @ root
 
+    def step(state: _State) -> _State:
+        coef = solve(state.f)
+        value = w @ loss.value(y, z @ coef) / w.sum()
+        return _State(coef, z @ coef, value, jnp.abs(value - state.value), state.steps + 1)
 
-def regress(sample: Sample, likelihood: Likelihood | None) -> Regression:
-    """Fit it. A column of zeros gets the slope 0."""
-    (_, y, w), z = sample, jnp.pad(sample.z, ((0, 0), (1, 0)), constant_values=1)
-
-    def step(old: Regression) -> Regression:
-        rows = (
-            Scoring(y, jnp.ones_like(y), y, y)
-            if likelihood is None
-            else likelihood.scoring(y, old.fitted)
-        )
-        weights = w * rows.information
-        products = gram(z, weights)
-        root = inverse_root(products + jnp.diag(jnp.diag(products) == 0))
-        q = z @ root.T
-        coef = (weights * rows.response) @ q
-        fitted, leverage = q @ coef, weights * jnp.sum(q**2, axis=1)
-        scores = blank_absent(rows.information * (rows.response - fitted), w)
-        loss = w @ (scores**2 if likelihood is None else likelihood.scoring(y, fitted).loss)
-        return Regression(
-            (coef @ root)[1:],
-            fitted,
-            rows.response,
-            leverage,
-            scores,
-            weights.sum() / w.sum(),
-            loss,
-        )
-
-    guess, never = y if likelihood is None else likelihood.guess(y), jnp.inf + y[0]
-    first = Regression(sample.z[0], guess, y, y, y, never, never)
-    if likelihood is None:
-        return step(first)
-
-    def advance(state: tuple[Array, Array, Regression]) -> tuple[Array, Array, Regression]:
-        new = step(state[2])
-        return state[0] + 1, jnp.abs(new.loss - state[2].loss) / w.sum(), new
-
-    return lax.while_loop(
-        lambda state: (state[0] < _MOST_STEPS) & (state[1] > 1e-7),
-        advance,
-        (jnp.int32(0), never, first),
-    )[2]
+    if loss.is_quadratic:
+        return solve(y)
+    never = jnp.inf + w[0]
+    first = _State(z[0], loss.guess(y), never, never, jnp.int32(0))
+    return while_loop(
+        lambda s: (s.steps < tuning.REGRESSION_STEPS) & (s.change > 1e-7), step, first
+    ).coef
 
 
-@full_precision
-def linear_criterion(fit: Fit, x: Array, y: Array) -> Array:
-    """The fit's criterion for a linear, logit or log-linear model with an intercept.
+class _State(NamedTuple):
+    coef: Array
+    f: Array
+    value: Array
+    change: Array
+    steps: Array
 
-    Rows are left out exactly under least squares, and by one scoring step under a family. The
-    conditional density's rival has normal noise, so for a discrete response there is none.
-    """
-    scaling, family = fit.solution.scaling, fit.family
-    weights = jnp.ones_like(y) if fit.weights is None else fit.weights
-    z, y = blank_absent(x - scaling.centre, weights) @ scaling.whitener, fill_absent(y, weights)
-    likelihood = Likelihood.of(family, scaling, jnp.sum(weights > 0, dtype=y.dtype))
-    if family.is_gaussian:
-        _, f, response, leverage, *_ = regress(Sample(z, y - scaling.y_centre, weights), None)
-    else:
-        _, f, response, leverage, *_ = regress(Sample(z, y, weights), likelihood)
-    # A row that alone decides a coefficient has no leave-one-out prediction.
-    usable = 1 - leverage > jnp.finfo(y.dtype).eps ** 0.75
-    f -= (response - f) * leverage / jnp.where(usable, 1 - leverage, 1)
-    losses = (response - f) ** 2 if family.is_gaussian else family.loss(y, likelihood.mean(f))
-    usable &= True if fit.trim is None else ~fit.trim
-    mean = jnp.average(losses, weights=weights * usable)
-    if fit.response_bandwidth is None:
-        return mean
-    return jnp.where(fit.response_bandwidth > 0, (1 + jnp.log(2 * jnp.pi * mean)) / 2, jnp.nan)
+
+def with_intercept(z: Array) -> Array:
+    """A first column of ones, then z."""
+    return jnp.pad(z, ((0, 0), (1, 0)), constant_values=1)
+
+
+def orthonormaliser(
+    columns: Float[Array, "n k"], weights: Array, digits: float = 0.9
+) -> Float[Array, "k k"]:
+    """R such that columns @ R' is orthonormal; one redundant to this share of digits is 0."""
+    products = gram(columns, weights)
+    ridge = jnp.finfo(weights.dtype).eps ** digits * jnp.trace(products) + 1e-30
+    return inverse_root(products + ridge * jnp.eye(len(products), dtype=ridge.dtype))

@@ -3,79 +3,96 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from jaxsim.core.whitening import Sample
-from jaxsim.model.objective import Model, Residuals
-from jaxsim.smoothers.spline import Basis, Link, bounded_penalty, next_penalty, solve_link
-
-_MOST_HASTE = 8.0
+from jaxsim.core import tuning
+from jaxsim.core.loops import while_loop
+from jaxsim.model.objective import Problem, Residuals
+from jaxsim.smoothers.spline import Basis, Moments, SplineFit
 
 
-class Noise(NamedTuple):
-    """What the choice of penalty needs to know besides the link."""
+def equivalent_penalty(width: Array | float, count: Array) -> Array:
+    """The penalty that smooths a standardised index, of density about 0.3, over this width."""
+    return count * jnp.clip(0.3 * width**4, _least(count), tuning.MOST_PENALTY)
 
-    caution: Float[Array, ""]  # How many times the residual variance to assume.
-    total: Float[Array, ""]  # Of the weights.
-    squares: Float[Array, ""] | None  # Σwy² under least squares, which gives that variance.
+
+def equivalent_width(penalty: Array) -> Array:
+    """The inverse of that, from the penalty for each row."""
+    return (penalty / 0.3) ** 0.25
+
+
+def _least(count: Array) -> float:
+    """A smaller penalty, for each row, would vanish in the rounding of the data."""
+    return max(0.03 * float(jnp.finfo(count.dtype).eps), tuning.LEAST_PENALTY)
+
+
+class Reml(NamedTuple):
+    """The rule that penalty·roughness = variance·(edf - 2), at which REML is stationary."""
+
+    n: Array
+    caution: Array  # How many times the residual variance to assume.
+    dispersion: Array | None = None  # None under least squares, where each solve gives it.
 
     @classmethod
-    def of(cls, sample: Sample, model: Model, residuals: Residuals, direction: Array) -> "Noise":
+    def of(cls, problem: Problem, direction: Array, residuals: Residuals) -> "Reml":
         """From the residuals of an earlier fit.
 
-        REML takes the noise to be normal and the direction to be given. But a direction that
-        is free to move lines up the noise to suit a wiggly link: the more so with many
-        covariates a row, a weak signal, or a few large residuals.
+        REML takes the noise to be normal and the direction to be given. But a direction that is
+        free to move lines up the noise to suit a wiggly link: the more so with many covariates a
+        row, a weak signal, or a few large residuals.
         """
-        (_, y, w), p = model.net(sample, direction), model.indexer.size(direction)
-        count, tails = w.sum(), jnp.clip(residuals.kurtosis / 3, 1, 20)
-        caution = tails * (1 + 15 * (p - 1) / count) * (1 + jnp.minimum(residuals.variance, 1))
-        if model.likelihood is None:
-            return cls(caution, count, (w * y) @ y)
-        return cls(caution * residuals.variance, count, None)
+        count, free = problem.sample.weights.sum(), problem.index.count(direction) - 1
+        caution = jnp.clip(residuals.kurtosis / 3, 1, 20) * (1 + tuning.CAUTION * free / count)
+        caution *= 1 + jnp.minimum(residuals.dispersion, 1)
+        return cls(count, caution, None if problem.loss.is_quadratic else residuals.dispersion)
 
-    def wanted(self, link: Link) -> Array:
-        """The next penalty; the one chosen is a fixed point of this."""
-        variance = self.caution
-        if self.squares is not None:
-            least = 30 * jnp.finfo(self.total.dtype).eps * self.squares
-            rss = jnp.maximum(self.squares - link.explained, least)
-            variance *= jnp.abs(rss / (self.total - 2))
-        return next_penalty(link, variance, self.total)
+    def gap(self, basis: Basis, moments: Moments, link: SplineFit) -> tuple[Array, Array]:
+        """log(wanted/penalty), and about minus its derivative in log(penalty)."""
+        eps, penalty = jnp.finfo(link.penalty.dtype).eps, link.penalty
+        variance, roughness = self.dispersion, basis.roughness(link.coef) + eps**3
+        if variance is None:
+            total = moments.squares.sum()
+            rss = jnp.maximum(total - link.coef @ moments.target, 30 * eps * total)
+            variance = jnp.abs(rss / (self.n - 2))
+        bends = jnp.maximum(jnp.trace(link.shrinkage), eps**2)
+        # Where a line would do, REML's penalty is infinite. This one levels off smoothly instead,
+        # so that it has a derivative, and does not depend on where its iteration stopped.
+        plain = self.caution * variance * bends / roughness
+        share = 1 / (1 + plain / (tuning.MOST_PENALTY * self.n))
+        wanted = share * plain + _least(self.n) * self.n
+        pressure = link.root @ (basis.difference_matrix @ link.coef @ basis.difference_matrix)
+        growth = (
+            2 * penalty * (pressure @ pressure) / roughness + jnp.sum(link.shrinkage**2) / bends - 1
+        )
+        return jnp.log(wanted / penalty), 1 - growth * share * (share * plain / wanted)
+
+    def step(self, basis: Basis, moments: Moments, link: SplineFit) -> Array:
+        """Newton's step in log(penalty)."""
+        gap, slope = self.gap(basis, moments, link)
+        return jnp.clip(gap / jnp.maximum(slope, 0.03), -3, 3)
+
+    def solve(self, basis: Basis, moments: Moments, penalty: Array, tolerance: Array) -> SplineFit:
+        """Step from this penalty until the link would move by under `tolerance` standard errors."""
+        State = tuple[Array, SplineFit, Array]
+
+        def advance(state: State) -> State:
+            steps, old, last = state
+            link = SplineFit.of(basis, moments, old.penalty * jnp.exp(last))
+            step = self.step(basis, moments, link)
+            # A step back that is as long as the last would never settle.
+            step = jnp.where(step * last < -0.5 * last**2, -last / 2, step)
+            return steps + 1, link, jnp.where(tolerance < jnp.inf, step, 0)
+
+        def is_unsettled(state: State) -> Array:
+            steps, link, step = state
+            return (steps == 0) | (
+                (steps < tuning.REML_STEPS) & (movement(link, step) > tolerance**2)
+            )
+
+        blank = SplineFit(moments.target, penalty, moments.gram, moments.gram[2:, 2:])
+        return while_loop(is_unsettled, advance, (jnp.int32(0), blank, 0 * penalty))[1]
 
 
-def settle_link(
-    basis: Basis,
-    sums: Array,
-    penalty: Array,
-    inertia: Array,
-    noise: Noise,
-    steps: Array | int,
-    tolerance: Array,
-) -> Link:
-    """Solve for the link after up to `steps` secant steps towards the chosen penalty.
-
-    `inertia`, from 0 to 1, holds it back towards `penalty`.
-    """
-    first = penalty
-    if isinstance(steps, int) and steps == 0:
-        return solve_link(basis, sums, penalty)
-    State = tuple[Array, Link, Array, Array]
-
-    def unsettled(state: State) -> Array:
-        step, link, penalty, _ = state
-        return (step == 0) | ((step <= steps) & (jnp.abs(penalty / link.penalty - 1) > tolerance))
-
-    def update(state: State) -> State:
-        step, old, penalty, old_gap = state
-        link = solve_link(basis, sums, penalty)
-        wanted = noise.wanted(link) ** (1 - inertia) * first**inertia
-        gap = jnp.log(wanted / penalty)
-        slope = (old_gap - gap) / jnp.log(penalty / old.penalty)
-        haste = jnp.where(step == 0, 1, 1 / jnp.clip(jnp.nan_to_num(slope), 1 / _MOST_HASTE, 2))
-        extra = jnp.clip((haste - 1) * gap, -2, 2)
-        return step + 1, link, bounded_penalty(wanted * jnp.exp(extra), noise.total), gap
-
-    blank = Link(jnp.zeros_like(sums[:, 0]), basis.roughness, *[penalty] * 4)
-    return lax.while_loop(unsettled, update, (jnp.int32(0), blank, penalty, 0 * penalty))[1]
+def movement(link: SplineFit, step: Array) -> Array:
+    """About the square of how far a step in log(penalty) moves the link, in standard errors."""
+    return (link.edf - 2) * jnp.where(step < 0, jnp.expm1(-step), step) ** 2

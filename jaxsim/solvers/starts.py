@@ -1,104 +1,103 @@
 """The first half of the global search: polish many starts on a subsample."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from jaxsim.core.loops import when
+from jaxsim import families
+from jaxsim.core import tuning
+from jaxsim.core.loops import search, when, while_loop
 from jaxsim.core.moments import moment_directions, slopes
-from jaxsim.core.overlap import Lattice
 from jaxsim.core.subsample import search_rows
 from jaxsim.core.whitening import Sample
-from jaxsim.model.objective import Model
-from jaxsim.smoothers.spline import equivalent_penalty, make_basis
-from jaxsim.solvers.evidence import COARSE_FREEDOM, chance, convincing, cost, margin
+from jaxsim.model.index import Index
+from jaxsim.model.loss import SquaredError
+from jaxsim.model.objective import Problem
+from jaxsim.model.setup import Setup
+from jaxsim.model.spec import Spec
+from jaxsim.smoothers.knots import even_grid, place_knots
+from jaxsim.smoothers.spline import Basis
+from jaxsim.solvers.evidence import chance, convincing, cost, margin
 from jaxsim.solvers.fourier import fourier_directions, random_frequencies
 from jaxsim.solvers.newton import descend
-
-_COARSE_SPLINES = 24
-_COARSE_REACH = 6.0
-_COARSE_WIDTH = 0.16
-_POLISH_STEPS = 8
-_FOURIER_ROUNDS = 8
-_MODEST = 0.5  # -log of the share of variance left: an R² under 0.4.
-_ROUNDS_IF_MODEST = 3
+from jaxsim.solvers.reml import equivalent_penalty
+from jaxsim.solvers.result import Starts
 
 
-class Finalists(NamedTuple):
-    """Directions to finish on all rows, lowest rank first; +∞ means never, and -∞ the favourite."""
-
-    directions: Float[Array, "c p"]
-    rank: Float[Array, " c"]
-    lattice: Lattice | None = None
-
-    @classmethod
-    def only(cls, direction: Array) -> "Finalists":
-        """One direction and no rivals."""
-        return cls(direction[None], jnp.zeros(1, direction.dtype))
+def global_starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
+    """The user's start, or else those of a global search."""
+    if setup.start is not None:
+        return Starts.only(setup.start)
+    found = search(
+        shortlist, setup.prepared.winsorized, setup.problem.index, setup.inputs.weights, key
+    )
+    return found._replace(lattice=lax.stop_gradient(setup.prepared.lattice))
 
 
-class _Pool(NamedTuple):
-    rounds: Array
-    directions: Float[Array, "rounds 3 p"]
-    scores: Float[Array, "rounds 3"]
+def coarse_problem(sample: Sample, index: Index) -> tuple[Problem, Basis]:
+    """Least squares with a cheap link, which is enough to tell directions apart."""
+    count = sample.weights.sum()
+    reach, width, zero = (
+        jnp.asarray(v, count.dtype) for v in (tuning.COARSE_REACH, tuning.COARSE_WIDTH, 0)
+    )
+    problem = Problem(
+        sample, index, SquaredError(families.gaussian, zero, zero + 1, count), reach, width
+    )
+    return problem, Basis.on(place_knots(even_grid(tuning.COARSE_SPLINES, count), reach))
 
 
-def shortlist(
-    tame: Sample, lattice: Lattice, weights: Array | None, key: Array | None
-) -> Finalists:
+def shortlist(sample: Sample, index: Index, weights: Array | None, key: Array | None) -> Starts:
     """Polish moment directions with a coarse link; add Fourier ones while little is explained.
 
-    `tame` carries the weights it was whitened with; `weights` marks the absent rows.
+    The sample carries the weights that it was whitened with; `weights` marks the absent rows.
     """
-    p = tame.z.shape[1]
-    moments = moment_directions(tame)
-    small = tame.thinned(search_rows(p), weights)
-    linear = slopes(tame)
-    residual = small._replace(y=small.y - small.z @ linear)
-    count, null = small.weights.sum(), (small.weights * small.y) @ small.y
-    model = Model(make_basis(jnp.asarray(_COARSE_REACH, null.dtype), _COARSE_SPLINES))
-    penalty = equivalent_penalty(model.basis, _COARSE_WIDTH, count)
-    frequencies = random_frequencies(key, _FOURIER_ROUNDS, p)
+    p, rounds = sample.z.shape[1], tuning.FOURIER_ROUNDS
+    moments, linear = moment_directions(sample), slopes(sample)
+    few = sample.thinned(search_rows(p), weights)
+    residual, (problem, basis) = few._replace(y=few.y - few.z @ linear), coarse_problem(few, index)
+    count, null = few.weights.sum(), (few.weights * few.y) @ few.y
+    penalty, frequencies = (
+        equivalent_penalty(tuning.COARSE_WIDTH, count),
+        random_frequencies(key, rounds, p),
+    )
+    Pool = tuple[Array, Array, Array]  # Rounds done, and each round's directions and scores.
 
     def polish(start: Array) -> tuple[Array, Array]:
-        best = descend(small, model, start, penalty, max_steps=_POLISH_STEPS, tolerance=1.0).best
-        score = count * jnp.log(best.loss / null)
-        return best.ahead(model).direction, jnp.where(score < jnp.inf, score, jnp.inf)
+        found = descend(problem, basis, start, penalty, few.y, tuning.POLISH_STEPS, 1.0)
+        value = found.best.residuals.deviance + penalty * basis.roughness(found.best.coef)
+        score = count * jnp.log(value / null)
+        return found.ahead(problem, found.share)[0], jnp.where(score < jnp.inf, score, jnp.inf)
 
-    def unsure(pool: _Pool) -> Array:
+    def is_unsure(pool: Pool) -> Array:
         """Whether the best so far could be noise, or is modest and has had few rivals."""
-        explained = -pool.scores.min()
-        modest = (explained < _MODEST * count) & (pool.rounds <= _ROUNDS_IF_MODEST)
-        return modest | ((explained < convincing(p)) & (pool.rounds <= _FOURIER_ROUNDS))
+        done, explained = pool[0], -pool[2].min()
+        is_modest = (explained < tuning.MODEST * count) & (done <= tuning.ROUNDS_IF_MODEST)
+        return is_modest | ((explained < convincing(p)) & (done <= rounds))
 
-    def add_round(pool: _Pool) -> _Pool:
-        done = pool.rounds
+    def add_round(pool: Pool) -> Pool:
+        done, directions, scores = pool
         starts = when(
             done > 0, lambda _: fourier_directions(residual, frequencies[done - 1], 3), moments
         )
-        found, scores = lax.map(polish, starts)
-        return _Pool(
-            done + 1, pool.directions.at[done].set(found), pool.scores.at[done].set(scores)
-        )
+        found, score = lax.map(polish, starts)
+        return done + 1, directions.at[done].set(found), scores.at[done].set(score)
 
-    blank = jnp.full((1 + _FOURIER_ROUNDS, 3), jnp.inf, null.dtype)
-    pool = _Pool(jnp.int32(0), jnp.zeros((*blank.shape, p), null.dtype), blank)
-    _, directions, scores = lax.while_loop(unsure, add_round, pool)
-    lowest = scores.min()
-    rank = jnp.where(scores <= lowest + jnp.maximum(20, 0.1 * count), scores, jnp.inf)
-    # Polishing may chase the subsample's noise, which the raw moments of all rows do not.
-    raw = jnp.full(3, -chance(COARSE_FREEDOM, p), null.dtype)
-
-    # Where a plain trend carries much of the signal, least squares goes first as the
-    # favourite. Other starts are finished too only if they polished clearly better than it
-    # did; its own polished form, only if that is clearly better than a straight line.
-    trend = -count * jnp.log1p(-jnp.minimum(linear @ linear, 0.999))
-    charge, lead = cost(COARSE_FREEDOM, p), margin(trend, count)
-    favoured = trend > (-lowest - charge) / 3
+    blank = jnp.full((1 + rounds, 3), jnp.inf, null.dtype)
+    pool = jnp.int32(0), jnp.zeros((*blank.shape, p), null.dtype), blank
+    _, directions, scores = while_loop(is_unsure, add_round, pool)
+    # Where a plain trend carries much of the signal, least squares goes first as the favourite.
+    # Other starts are finished too only if they polished clearly better than it did; its own
+    # polished form, only if that is clearly better than a straight line.
+    trend, charge = (
+        -count * jnp.log1p(-jnp.minimum(linear @ linear, 0.999)),
+        cost(tuning.COARSE_EDF, p),
+    )
+    lowest, lead = scores.min(), margin(trend, count)
+    is_favoured = trend > (-lowest - charge) / 3
     bar = jnp.full_like(scores, scores[0, 0] - lead / 2).at[0, 0].set(-trend - charge - 2 * lead)
-    rank = jnp.where(favoured & (scores > bar), jnp.inf, rank)
-    raw = raw.at[0].set(jnp.where(favoured, -jnp.inf, raw[0]))
-    directions = jnp.vstack([directions.reshape(-1, p), moments])
-    return Finalists(directions, jnp.append(rank, raw), lattice)
+    bar = jnp.minimum(jnp.where(is_favoured, bar, jnp.inf), lowest + jnp.maximum(20, 0.1 * count))
+    # Polishing may chase the subsample's noise, which the raw moments of all rows do not.
+    raw = jnp.full(3, -chance(tuning.COARSE_EDF, p), null.dtype)
+    raw = raw.at[0].set(jnp.where(is_favoured, -jnp.inf, raw[0]))
+    rank = jnp.append(jnp.where(scores <= bar, scores, jnp.inf), raw)
+    return Starts(jnp.vstack([directions.reshape(-1, p), moments]), rank)

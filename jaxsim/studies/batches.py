@@ -8,11 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsim.core.arrays import check_choice
+from jaxsim.core.arrays import check_choice, check_key
 from jaxsim.core.clusters import as_cluster
 from jaxsim.core.devices import Work, map_members
-from jaxsim.estimators.fits import Fit
-from jaxsim.estimators.options import check_key
+from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.registry import METHODS
 from jaxsim.inference.specification.names import TESTS
 from jaxsim.studies.tracing import Tracer
@@ -95,7 +94,7 @@ def batch(
         if axes is not None and not (
             name == "start" and ("index_fn" in arrays or isinstance(value, str))
         ):
-            value = _as_array(name, value.coef if isinstance(value, Fit) else value)
+            value = _as_array(name, value.coef if isinstance(value, IndexFit) else value)
             axes -= name == "trim" and value.dtype != bool  # A share, not a mask.
             is_own = value.ndim > axes + (name == "key" and value.dtype == np.uint32)
             if is_own and len(value) != len(y):

@@ -14,7 +14,8 @@ from jaxtyping import Array, Float
 
 from jaxsim import families
 from jaxsim.core.algebra import unit
-from jaxsim.core.arrays import MAX_COVARIATES, check_choice, check_count, full_precision
+from jaxsim.core.arrays import check_choice, check_count, full_precision
+from jaxsim.core.tuning import MAX_COVARIATES
 
 LINKS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda u: u,

@@ -13,7 +13,8 @@ from jaxsim import charts
 from jaxsim.core.algebra import unit
 from jaxsim.core.arrays import as_vector, full_precision, is_two_valued
 from jaxsim.core.status import Status
-from jaxsim.estimators.fits import Errors, Fit, PartialFit
+from jaxsim.estimators.fits import IndexFit, PartialFit
+from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import in_chart, standard_covariance
 from jaxsim.inference.distributions import critical_value
@@ -76,7 +77,7 @@ class Scorer:
         fit, p = self.estimator({"x": x, "y": y}, arrays), truth.size
         if hasattr(fit, "p_value"):
             return self._verdict(fit)
-        coef, covariance, freedom = self._estimate(fit, x, y)
+        coef, covariance, df = self._estimate(fit, x, y)
         centred = x - x.mean(axis=0)
         sign = jnp.where((centred @ coef[:p]) @ (centred @ truth) < 0, -1, 1)
         whole_truth = truth
@@ -94,7 +95,7 @@ class Scorer:
         (estimate, errors), (standard, standard_errors) = charted(self.chart), charted("standard")
         true, critical = (
             in_chart(whole_truth, self.chart, coef.size - p, x),
-            critical_value(self.level, freedom),
+            critical_value(self.level, df),
         )
         status = jnp.asarray(getattr(fit, "status", 0), jnp.int32)
         is_lost = (status < Status.NONFINITE) & ~jnp.isfinite(estimate).all()
@@ -123,10 +124,10 @@ class Scorer:
                     row[name] = row[name].astype(float).at[0].set(jnp.nan)
         if coef.size > p and len(self.measures) > 1:
             raise ValueError("A study scores effects and bands only for a single index.")
-        if isinstance(fit, Fit) and "effects" in self.measures:
+        if isinstance(fit, IndexFit) and "effects" in self.measures:
             effects = marginal_effects(fit, x, y)
             row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]
-        if isinstance(fit, Fit) and "bands" in self.measures:
+        if isinstance(fit, IndexFit) and "bands" in self.measures:
             bands, indices = link_bands(fit, x, y, level=self.level), (x @ fit.coef, x @ truth)
             own = fit.spec.chart or "sphere"
             size = charts.size(truth, own, x) / charts.size(sign * fit.coef, own, x)
@@ -147,7 +148,7 @@ class Scorer:
 
     def _has_errors(self, fit: Any) -> bool:
         return "errors" in self.measures and (
-            isinstance(fit, Fit) or getattr(fit, "covariance", None) is not None
+            isinstance(fit, IndexFit) or getattr(fit, "covariance", None) is not None
         )
 
     def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
@@ -156,8 +157,10 @@ class Scorer:
             spread = jnp.eye(fit.support.size, dtype=x.dtype)[:, fit.entries]
             if not self._has_errors(fit):
                 return spread @ fit.flat_coef, 0 * spread @ spread.T, None
-            coef, covariance, _ = jax.jit(standard_covariance)(fit, x, y, Errors(fit.cluster))
-            return spread @ coef, spread @ covariance @ spread.T, Errors(fit.cluster).freedom
+            coef, covariance, _ = jax.jit(standard_covariance)(
+                fit, x, y, CovarianceType(fit.cluster)
+            )
+            return spread @ coef, spread @ covariance @ spread.T, CovarianceType(fit.cluster).df
         coef = getattr(fit, "coef", fit)
         if not isinstance(coef, jax.Array) or coef.shape != x.shape[1:]:
             raise ValueError(
@@ -166,13 +169,13 @@ class Scorer:
             )
         if not self._has_errors(fit):
             return coef, jnp.zeros(2 * coef.shape, coef.dtype), None
-        if not isinstance(fit, Fit):
+        if not isinstance(fit, IndexFit):
             if jnp.shape(fit.covariance) != 2 * coef.shape:
                 raise ValueError(f"Its `.covariance` must have shape {2 * coef.shape}.")
             return coef, fit.covariance, None
-        errors = Errors(fit.cluster)
+        errors = CovarianceType(fit.cluster)
         coef, covariance, _ = jax.jit(standard_covariance)(fit, x, y, errors)
-        return coef, covariance, errors.freedom
+        return coef, covariance, errors.df
 
 
 @full_precision

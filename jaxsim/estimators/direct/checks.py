@@ -4,14 +4,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import solve
+from jaxsim.core.loops import repeat
 from jaxsim.core.whitening import Sample
+from jaxsim.model.index import Index
 from jaxsim.smoothers.slices import membership, slice_edges
-from jaxsim.smoothers.spline import equivalent_penalty, link_sums, make_basis, solve_link
+from jaxsim.smoothers.spline import Moments, SplineFit
 from jaxsim.solvers.evidence import chance
-
-DISCRETE_VALUES = 5
-_SLICES = 10
+from jaxsim.solvers.reml import equivalent_penalty
+from jaxsim.solvers.starts import coarse_problem
 
 
 def is_flat(slope: Float[Array, " p"], rows: Float[Array, "n p"]) -> Bool[Array, ""]:
@@ -29,9 +31,9 @@ def is_beyond_chance(vector: Array, covariance: Array, ridge: Array, rank: int) 
     return vector @ solve(covariance, vector) > chance_limit(rank)
 
 
-def chance_limit(freedom: Array | int) -> Array | float:
+def chance_limit(df: Array | int) -> Array | float:
     """About the 99.9% point of χ²."""
-    return freedom + 3.1 * (2 * freedom) ** 0.5 + 5
+    return df + 3.1 * (2 * df) ** 0.5 + 5
 
 
 def gap(sizes: Float[Array, " p"], directions: int) -> Array:
@@ -42,18 +44,16 @@ def gap(sizes: Float[Array, " p"], directions: int) -> Array:
 def explains_nothing(sample: Sample, direction: Array) -> Bool[Array, ""]:
     """Whether a link along this unit direction fits no better than a search of noise finds."""
     (z, y, w), direction = lax.stop_gradient((sample, direction))
-    basis, count = make_basis(jnp.asarray(6, w.dtype), 24), w.sum()
-    y -= w @ y / count
-    sums = link_sums(basis, z @ direction, y, w)
-    link = solve_link(basis, sums, equivalent_penalty(basis, 0.25, count))
-    left = jnp.maximum(1 - link.explained / (w @ y**2), 1e-6)
-    return -count * jnp.log(left) < chance(link.freedom, direction.size)
+    basis, count = coarse_problem(sample, Index())[1], w.sum()
+    moments = Moments.of(basis, z @ direction, y - w @ y / count, w)
+    link = SplineFit.of(basis, moments, equivalent_penalty(tuning.FIRST_WIDTH, count))
+    return link.explained(moments, count) < chance(link.edf, direction.size)
 
 
 def falls(index: Array, scores: Array, weights: Array) -> Bool[Array, ""]:
     """Whether the mean score in some slice of the index is clearly below an earlier slice's."""
     index, scores, weights = lax.stop_gradient((index, scores, weights))
-    slices = membership(index, slice_edges(index, weights, _SLICES))
+    slices = membership(index, slice_edges(index, weights, 10))
     total = weights @ slices
     means = (weights * scores) @ slices / jnp.where(total > 0, total, 1)
     variances = (weights * (scores - slices @ means)) ** 2 @ slices / total**2
@@ -62,9 +62,9 @@ def falls(index: Array, scores: Array, weights: Array) -> Bool[Array, ""]:
 
 
 def discrete_columns(x: Float[Array, "n p"]) -> Bool[Array, " p"]:
-    """Which have at most `DISCRETE_VALUES` values."""
+    """Which have too few values for a derivative."""
     x = lax.stop_gradient(x)
-    above = lax.fori_loop(
-        0, DISCRETE_VALUES, lambda _, low: jnp.where(x > low, x, jnp.inf).min(0), x.min(0)
+    above = repeat(
+        tuning.DISCRETE_COVARIATE, lambda _, low: jnp.where(x > low, x, jnp.inf).min(0), x.min(0)
     )
     return above == jnp.inf

@@ -1,40 +1,40 @@
 """The direction at which cylinders differ least: footnote 7 of Geenens and Delecroix's survey."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxsim import families
+from jaxsim.core import tuning
 from jaxsim.core.algebra import unit
 from jaxsim.core.arrays import standard_deviation
 from jaxsim.core.derivatives import as_root
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
-from jaxsim.estimators.fits import DirectFit, Inputs, Spec
-from jaxsim.estimators.pipeline import fit_mean
-from jaxsim.model.objective import LINK_SPLINES
+from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
+from jaxsim.estimators.direct.fitting import run
+from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
+from jaxsim.estimators.sls import sls
+from jaxsim.model.spec import Spec
 from jaxsim.smoothers.multivariate.cylinders import Slabs, slab_centres
-from jaxsim.smoothers.spline import Basis, link_sums, locate, make_basis, solve_link
+from jaxsim.smoothers.spline import Basis, Moments, Place, SplineFit
 from jaxsim.solvers.minimize import minimize
 
-_MOST_STEPS = 200
 _DOUBTS = (Status.NO_SIGNAL, Status.NO_OVERLAP, Status.STARTS_DISAGREE)
 
 
-@takes_direct_options
-def cylinder_estimate(x: ArrayLike, y: ArrayLike, **options: Any) -> DirectFit:
+@takes_options
+def cylinder_estimate(x: ArrayLike, y: ArrayLike, **options: Unpack[DirectOptions]) -> DirectFit:
     """Minimise the statistic of `cylinder_test` over θ, from `sls`.
 
     The link's smoothing and the slabs' centres stay as they are at that start. The survey only
     suggests the idea, so the construction is this package's. Time is quadratic in n.
     """
-    return run("cylinder_estimate", Cylinders(), x, y, **options)
+    return run("cylinder_estimate", Cylinders(), x, y, options=options)
 
 
 class _Held(NamedTuple):
@@ -50,19 +50,17 @@ class _Found(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Cylinders(Recipe):
-    """The recipe of `cylinder_estimate`."""
+class Cylinders(DirectEstimator):
+    """The steps of `cylinder_estimate`."""
 
     max_rows: ClassVar[float] = 2**15
 
-    def tune(self, problem: Problem) -> _Found:  # noqa: D102
-        (z, _, w), sample, whitener = problem.sample, problem.sample, problem.scaling.whitener
-        spec = Spec(method="sls", chart="sphere")
-        inputs = Inputs(w, None, None, None, families.gaussian)
-        pilot = fit_mean(problem.x, problem.y, inputs, None, None, spec)
-        start = unit(lax.linalg.triangular_solve(whitener, pilot.coef, left_side=True))
-        basis, index = make_basis(pilot.solution.reach, LINK_SPLINES), _index(start, sample)
-        held = _Held(basis, pilot.solution.penalty, slab_centres(index, w))
+    def tune(self, data: Data) -> _Found:
+        (z, _, w), sample = data.sample, data.sample
+        pilot = sls(data.x, data.y, weights=w)
+        start, solution = unit(data.scaling.direction(pilot.coef)), pilot.solution
+        basis, index = Basis.on(pilot.knots), _index(start, sample)
+        held = _Held(basis, solution.optimum.penalty, slab_centres(index, w))
         residual, slope = _link(index, sample, held)
         variance = w @ residual**2 / w.sum() + jnp.finfo(w.dtype).eps
         error = jnp.minimum(jnp.sqrt(variance / (w @ slope**2)), 0.2)  # Of the start, about.
@@ -74,12 +72,14 @@ class Cylinders(Recipe):
             return _difference(moved(step), sample, held) * w.sum() / variance
 
         tolerance = jnp.maximum(1e-9, 1e3 * jnp.finfo(z.dtype).eps)
-        step, _, converged = minimize(objective, 0 * start, None, _MOST_STEPS, tolerance)
+        step, _, converged, _ = minimize(
+            objective, 0 * start, Spec(method="", max_steps=tuning.MOST_ITERATIONS), tolerance
+        )
         status = jnp.where(converged | (pilot.status > 0), pilot.status, Status.NOT_CONVERGED)
         return _Found(moved(step), held, status)
 
-    def solve(self, problem: Problem, found: _Found) -> Estimate:  # noqa: D102
-        direction = as_root(_equations, True, found.direction, (problem.sample, found.held))
+    def solve(self, data: Data, found: _Found) -> Estimate:
+        direction = as_root(_equations, True, found.direction, (data.sample, found.held))
         faults = {code: found.status == code for code in (*_DOUBTS, Status.NOT_CONVERGED)}
         return Estimate(direction[None], faults, {})
 
@@ -92,9 +92,10 @@ def _index(direction: Array, sample: Sample) -> Array:
 
 def _link(index: Array, sample: Sample, held: _Held) -> tuple[Array, Array]:
     """The residuals and the link's slopes."""
-    sums = link_sums(held.basis, index, sample.y, sample.weights)
-    coef, place = solve_link(held.basis, sums, held.penalty).coef, locate(held.basis, index)
-    return sample.y - place.evaluate(coef), place.evaluate(coef, 1)
+    moments = Moments.of(held.basis, index, sample.y, sample.weights)
+    cubics = held.basis.cubics @ SplineFit.of(held.basis, moments, held.penalty).coef
+    place = Place.of(held.basis.knots, index)
+    return sample.y - place.evaluate(cubics), place.evaluate(cubics, 1)
 
 
 def _difference(direction: Array, sample: Sample, held: _Held) -> Array:

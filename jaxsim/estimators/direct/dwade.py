@@ -1,34 +1,34 @@
 """The density-weighted average derivative (Powell, Stock and Stoker 1989)."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import solve, unit
 from jaxsim.core.arrays import check_choice
 from jaxsim.core.status import Status
 from jaxsim.core.subsample import subsample
-from jaxsim.estimators.direct.checks import is_flat
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import (
-    MAX_KERNEL_COVARIATES,
-    MAX_PAIRED_ROWS,
+from jaxsim.estimators.direct.base import (
+    Data,
+    DirectEstimator,
     Estimate,
-    Problem,
-    Recipe,
 )
+from jaxsim.estimators.direct.checks import is_flat
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.multivariate.radial import Radial
 
 ORDERS = range(2, 13, 2)
-_PILOT_ROWS = 4096
 _WIDER = 1.5
 
 
-@takes_direct_options
+@takes_options
 def dwade(
     x: ArrayLike,
     y: ArrayLike,
@@ -36,7 +36,7 @@ def dwade(
     order: int = 4,
     instrumental: bool = True,
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """The density-weighted average derivative: δ = E[f(x)·∇E[y | x]] = -2·E[y·∇f(x)].
 
@@ -50,22 +50,22 @@ def dwade(
         relative_bandwidth: For whitened x. By default Powell and Stoker's (1996) plug-in rule.
     """
     return run(
-        "dwade", DensityWeighted.of(order, instrumental), x, y, relative_bandwidth, **options
+        "dwade", DensityWeighted.of(order, instrumental), x, y, relative_bandwidth, options=options
     )
 
 
 @dataclasses.dataclass(frozen=True)
-class PairedRecipe(Recipe):
+class PairedEstimator(DirectEstimator):
     """An average derivative from a kernel estimate of the covariates' density."""
 
     order: int
     instrumental: bool
-    max_rows: ClassVar[float] = MAX_PAIRED_ROWS
-    max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    max_rows: ClassVar[float] = tuning.MAX_PAIRED_ROWS
+    max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
     needs_continuous: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, order: int, instrumental: bool, *more: Any) -> "PairedRecipe":
+    def of(cls, order: int, instrumental: bool, *more: Any) -> "PairedEstimator":
         """Check the options."""
         check_choice("order", order, ORDERS)
         check_choice("instrumental", instrumental, (True, False))
@@ -77,21 +77,19 @@ class PairedRecipe(Recipe):
 
 
 @dataclasses.dataclass(frozen=True)
-class DensityWeighted(PairedRecipe):
-    """The recipe of `dwade`. Its tuning is the bandwidth, and `average_slope`'s `error_scale`."""
+class DensityWeighted(PairedEstimator):
+    """The steps of `dwade`. It tunes the bandwidth, and `average_slope`'s `error_scale`."""
 
-    def tune(self, problem: Problem) -> tuple[Array, None]:  # noqa: D102
-        z, y, w = problem.sample
-        return problem.bandwidth(
-            plug_in_bandwidth(self.kernel_on(z), y, w, self.instrumental)
-        ), None
+    def tune(self, data: Data) -> tuple[Array, None]:
+        z, y, w = data.sample
+        return data.bandwidth(plug_in_bandwidth(self.kernel_on(z), y, w, self.instrumental)), None
 
-    def tune_for_errors(self, problem: Problem, tuning: Any) -> tuple[Array, Array]:  # noqa: D102
-        z, y, w = problem.sample
-        return tuning[0], single_count(self.kernel_on(z, tuning[0]), y, w, self.instrumental)
+    def tune_for_errors(self, data: Data, tuned: Any) -> tuple[Array, Array]:
+        z, y, w = data.sample
+        return tuned[0], single_count(self.kernel_on(z, tuned[0]), y, w, self.instrumental)
 
-    def solve(self, problem: Problem, tuning: tuple[Array, Array | None]) -> Estimate:  # noqa: D102
-        (z, y, w), (bandwidth, error_scale) = problem.sample, tuning
+    def solve(self, data: Data, tuned: tuple[Array, Array | None]) -> Estimate:
+        (z, y, w), (bandwidth, error_scale) = data.sample, tuned
         slope, flat = average_slope(
             self.kernel_on(z, bandwidth), y, w, self.instrumental, error_scale
         )
@@ -106,12 +104,12 @@ def average_slope(
 
     Its derivative is multiplied by any `error_scale`.
     """
-    slope, rows, pulled = _average(kernel, y, w)
+    slope, rows, weighted_rows = _average(kernel, y, w)
     average = slope
     if instrumental:
-        slope = _regress(pulled, kernel.z, average)
+        slope = _regress(weighted_rows, kernel.z, average)
         rows = (
-            pulled * (y - w @ y / w.sum() - kernel.z @ slope)[:, None]
+            weighted_rows * (y - w @ y / w.sum() - kernel.z @ slope)[:, None]
         )  # Near enough for a check.
     still = lax.stop_gradient(slope)
     return slope if error_scale is None else still + error_scale * (slope - still), is_flat(
@@ -131,9 +129,9 @@ def _average(kernel: Radial, y: Array, w: Array) -> tuple[Array, Array, Array]:
     """The mean over pairs of G·Δz·Δy, each row's influence on it, and its derivative in y."""
     shares = _shares(kernel, w)[:, None]
     density, weighted = kernel.gradients(jnp.column_stack([w, w * y]))
-    pulled = -2 * shares * density
-    slope, parts = y @ pulled, shares * (weighted - y[:, None] * density)
-    return slope, 2 * (parts - jnp.outer(w / w.sum(), slope)), pulled
+    weighted_rows = -2 * shares * density
+    slope, parts = y @ weighted_rows, shares * (weighted - y[:, None] * density)
+    return slope, 2 * (parts - jnp.outer(w / w.sum(), slope)), weighted_rows
 
 
 def _regress(instruments: Array, z: Array, average: Array) -> Float[Array, " p"]:
@@ -154,7 +152,7 @@ def plug_in_bandwidth(kernel: Radial, y: Array, w: Array, instrumental: bool) ->
     Smoothing mostly shortens δ, which the instruments undo. With them, only a turn counts as bias.
     """
     order, p, count = kernel.order, kernel.dimension, w.sum()
-    rows, taken = subsample(y.size, _PILOT_ROWS, w)
+    rows, taken = subsample(y.size, tuning.PILOT_ROWS, w)
     y, w, cell = y[rows], w[rows] * taken, None if kernel.cell is None else kernel.cell[rows]
     power = 1 / (2 * order + p + 2)
     first = count**-power
@@ -163,8 +161,10 @@ def plug_in_bandwidth(kernel: Radial, y: Array, w: Array, instrumental: bool) ->
     # Both constants lack the same factor: first^(-2p), and the kernel's own.
     def slope(factor: Array) -> tuple[Array, Array]:
         wider = pilot._replace(bandwidth=factor * first)
-        average, _, pulled = _average(wider, y, w)
-        return average / (factor ** (p + 2) * first**2), unit(_regress(pulled, pilot.z, average))
+        average, _, weighted_rows = _average(wider, y, w)
+        return average / (factor ** (p + 2) * first**2), unit(
+            _regress(weighted_rows, pilot.z, average)
+        )
 
     averages, directions = lax.map(slope, jnp.array([1, _WIDER], y.dtype))
     near, far = directions * jnp.linalg.norm(averages[0]) if instrumental else averages

@@ -1,36 +1,37 @@
 """Average derivatives with discrete covariates too (Horowitz and Härdle 1996)."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import gram, inverse_root
 from jaxsim.core.arrays import side_by_side
 from jaxsim.core.status import Status
+from jaxsim.estimators.direct.base import Data, Estimate
 from jaxsim.estimators.direct.checks import discrete_columns
 from jaxsim.estimators.direct.dwade import (
-    PairedRecipe,
+    PairedEstimator,
     average_slope,
     plug_in_bandwidth,
     single_count,
 )
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import Estimate, Problem
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.multivariate.pairwise import pair_sums
 from jaxsim.smoothers.multivariate.radial import Radial
 
-_LEAST_ROWS = 30
-_MOST_CELLS = 64
 _POINTS = 201
 _TAIL = 0.05
 
 
-@takes_direct_options
+@takes_options
 def horowitz_hardle(
     x: ArrayLike,
     y: ArrayLike,
@@ -39,7 +40,7 @@ def horowitz_hardle(
     order: int = 4,
     instrumental: bool = True,
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """`dwade` within each cell of the discrete covariates, then their coefficients.
 
@@ -48,85 +49,87 @@ def horowitz_hardle(
     the columns of x with at most 5 values. The 64 largest cells of 30 rows or more are used.
     """
     x, given = side_by_side(x, z)
-    recipe = Cells.of(order, instrumental, given)
-    return run("horowitz_hardle", recipe, x, y, relative_bandwidth, **options)
+    estimator = Cells.of(order, instrumental, given)
+    return run("horowitz_hardle", estimator, x, y, relative_bandwidth, options=options)
 
 
 class _Layout(NamedTuple):
     is_discrete: Bool[Array, " p"]
-    cell: Int[Array, " n"]  # `_MOST_CELLS` for a row that is not used.
+    cell: Int[Array, " n"]  # `tuning.MAX_CELLS` for a row that is not used.
     whitener: Float[Array, "p p"]  # Within cells, of the standardised continuous columns.
     bandwidth: Float[Array, ""]
     error_scale: Float[Array, ""] | None = None  # For `average_slope`.
 
 
 @dataclasses.dataclass(frozen=True)
-class Cells(PairedRecipe):
-    """The recipe of `horowitz_hardle`."""
+class Cells(PairedEstimator):
+    """The steps of `horowitz_hardle`."""
 
     discrete: int  # How many columns, at the end; 0 to find them.
     needs_continuous: ClassVar[bool] = False
 
-    def tune(self, problem: Problem) -> _Layout:  # noqa: D102
-        (n, p), (_, y, w) = problem.x.shape, problem.sample
+    def tune(self, data: Data) -> _Layout:
+        (n, p), (_, y, w) = data.x.shape, data.sample
         is_discrete = (
-            jnp.arange(p) >= p - self.discrete if self.discrete else discrete_columns(problem.x)
+            jnp.arange(p) >= p - self.discrete if self.discrete else discrete_columns(data.x)
         )
-        levels = jnp.where(is_discrete, problem.x, 0)
+        levels = jnp.where(is_discrete, data.x, 0)
         label = jnp.unique(levels, return_inverse=True, axis=0, size=n)[1].reshape(n)
-        sizes = jnp.zeros(n + _MOST_CELLS, jnp.int32).at[label].add(w > 0)
-        sizes, largest = lax.top_k(sizes, _MOST_CELLS)
-        matches = (label[:, None] == largest) & (sizes >= _LEAST_ROWS)
-        cell = jnp.where(matches.any(1), matches.argmax(1), _MOST_CELLS).astype(jnp.int32)
-        w *= cell < _MOST_CELLS
-        continuous = _standardised(problem) * ~is_discrete
-        tame = problem.tame_weights * (cell < _MOST_CELLS)
-        within = continuous - _means(continuous, tame, cell)[1][cell]
-        root = inverse_root(gram(within, tame) / tame.sum() + jnp.diag(is_discrete))
+        sizes = jnp.zeros(n + tuning.MAX_CELLS, jnp.int32).at[label].add(w > 0)
+        sizes, largest = lax.top_k(sizes, tuning.MAX_CELLS)
+        matches = (label[:, None] == largest) & (sizes >= tuning.LEAST_GROUP_ROWS)
+        cell = jnp.where(matches.any(1), matches.argmax(1), tuning.MAX_CELLS).astype(jnp.int32)
+        w *= cell < tuning.MAX_CELLS
+        continuous = _standardised(data) * ~is_discrete
+        robust = data.robust_weights * (cell < tuning.MAX_CELLS)
+        within = continuous - _means(continuous, robust, cell)[1][cell]
+        root = inverse_root(gram(within, robust) / robust.sum() + jnp.diag(is_discrete))
         layout = _Layout(is_discrete, cell, root.T * ~is_discrete, jnp.ones_like(y[0]))
-        plug_in = plug_in_bandwidth(self._kernel(problem, layout), y, w, self.instrumental)
-        return layout._replace(bandwidth=problem.bandwidth(plug_in))
+        plug_in = plug_in_bandwidth(self._kernel(data, layout), y, w, self.instrumental)
+        return layout._replace(bandwidth=data.bandwidth(plug_in))
 
-    def tune_for_errors(self, problem: Problem, layout: _Layout) -> _Layout:  # noqa: D102
-        (_, y, w), kernel = problem.sample, self._kernel(problem, layout)
-        w *= layout.cell < _MOST_CELLS
+    def tune_for_errors(self, data: Data, layout: _Layout) -> _Layout:
+        (_, y, w), kernel = data.sample, self._kernel(data, layout)
+        w *= layout.cell < tuning.MAX_CELLS
         return layout._replace(error_scale=single_count(kernel, y, w, self.instrumental))
 
-    def solve(self, problem: Problem, layout: _Layout) -> Estimate:  # noqa: D102
-        (_, y, w), (is_discrete, cell, whitener, bandwidth, error_scale) = problem.sample, layout
-        x, kernel = _standardised(problem), self._kernel(problem, layout)
-        w *= cell < _MOST_CELLS
+    def solve(self, data: Data, layout: _Layout) -> Estimate:
+        (_, y, w), (is_discrete, cell, whitener, bandwidth, error_scale) = data.sample, layout
+        x, kernel = _standardised(data), self._kernel(data, layout)
+        w *= cell < tuning.MAX_CELLS
         slope, flat = average_slope(kernel, y, w, self.instrumental, error_scale)
         shifts, overlap = _shifts(kernel.z @ slope, y, w, cell)
         totals, levels = _means(x * is_discrete, w, cell)
         levels -= totals @ levels / totals.sum()
         root = inverse_root(gram(levels, totals) / totals.sum() + jnp.diag(~is_discrete))
         jumps = (root @ ((totals * shifts) @ levels)) @ root / totals.sum()
-        coef = jnp.where(is_discrete, jumps, whitener @ slope) / problem.scaling.sd
-        direction = lax.linalg.triangular_solve(problem.scaling.whitener, coef, left_side=True)
+        coef = jnp.where(is_discrete, jumps, whitener @ slope) / data.scaling.sd
+        direction = data.scaling.direction(coef)
         has_rank = jnp.all(jnp.diag(root) ** 2 < jnp.finfo(y.dtype).eps ** -0.5)
         is_sound = has_rank & (overlap | ~is_discrete.any()) & ~is_discrete.all()
         faults = {
-            Status.DISCRETE: jnp.any(discrete_columns(problem.x) & ~is_discrete),
+            Status.DISCRETE: jnp.any(discrete_columns(data.x) & ~is_discrete),
             Status.BAD_CELLS: ~is_sound,
             Status.FLAT_SLOPE: flat,
         }
         return Estimate(direction[None], faults, {"relative_bandwidth": bandwidth})
 
-    def _kernel(self, problem: Problem, layout: _Layout) -> Radial:
-        kernel = self.kernel_on(_standardised(problem) @ layout.whitener, layout.bandwidth)
-        dimension = jnp.sum(~layout.is_discrete, dtype=problem.x.dtype)
+    def _kernel(self, data: Data, layout: _Layout) -> Radial:
+        kernel = self.kernel_on(_standardised(data) @ layout.whitener, layout.bandwidth)
+        dimension = jnp.sum(~layout.is_discrete, dtype=data.x.dtype)
         return kernel._replace(dimension=dimension, cell=layout.cell)
 
 
-def _standardised(problem: Problem) -> Array:
-    x = (problem.x - problem.scaling.centre) / problem.scaling.sd
-    return jnp.where(problem.sample.weights[:, None] > 0, x, 0)
+def _standardised(data: Data) -> Array:
+    x = (data.x - data.scaling.centre) / data.scaling.sd
+    return jnp.where(data.sample.weights[:, None] > 0, x, 0)
 
 
 def _means(columns: Array, w: Array, cell: Array) -> tuple[Array, Array]:
     """Each cell's weight, and its means."""
-    totals, sums = (jax.ops.segment_sum(v, cell, _MOST_CELLS) for v in (w, w[:, None] * columns))
+    totals, sums = (
+        jax.ops.segment_sum(v, cell, tuning.MAX_CELLS) for v in (w, w[:, None] * columns)
+    )
     return totals, sums / jnp.where(totals > 0, totals, 1)[:, None]
 
 
@@ -137,7 +140,7 @@ def _shifts(index: Array, y: Array, w: Array, cell: Array) -> tuple[Array, Array
     is_used, count = totals > 0, totals / jnp.where(totals > 0, moments[:, 2], 1)
     widths = jnp.where(is_used, 0.5 * jnp.sqrt(moments[:, 1] - moments[:, 0] ** 2) * count**-0.2, 1)
     order = jnp.argsort(v)
-    running = jnp.cumsum(held[order, None] * jax.nn.one_hot(cell[order], _MOST_CELLS), axis=0)
+    running = jnp.cumsum(held[order, None] * jax.nn.one_hot(cell[order], tuning.MAX_CELLS), axis=0)
     low, high = (v[order[jnp.argmax(running >= q * totals, axis=0)]] for q in (_TAIL, 1 - _TAIL))
     left, right = low.max(where=is_used, initial=-jnp.inf), high.min(where=is_used, initial=jnp.inf)
 
@@ -145,7 +148,7 @@ def _shifts(index: Array, y: Array, w: Array, cell: Array) -> tuple[Array, Array
         index, y, w, cell = rows
         # The floor carries a link across a gap in its cell's rows.
         kernel = w * (jnp.exp(-(((points[:, None] - index) / widths[cell]) ** 2) / 2) + 1e-12)
-        cells = jax.nn.one_hot(cell, _MOST_CELLS, dtype=y.dtype)
+        cells = jax.nn.one_hot(cell, tuning.MAX_CELLS, dtype=y.dtype)
         return kernel @ cells, kernel @ (y[:, None] * cells)
 
     mass, sums = pair_sums(tile, jnp.linspace(left, right, _POINTS), (index, y, w, cell))

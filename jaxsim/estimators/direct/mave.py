@@ -2,33 +2,34 @@
 
 import dataclasses
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import gram, inverse_root, unit
 from jaxsim.core.arrays import check_choice
 from jaxsim.core.derivatives import as_root
+from jaxsim.core.loops import repeat
 from jaxsim.core.moments import mean_and_covariance
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
+from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
 from jaxsim.estimators.direct.checks import explains_nothing
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.direct.narrowing import Narrowed, final_width, narrow
 from jaxsim.estimators.direct.opg import first_directions, full_width
-from jaxsim.estimators.direct.recipe import MAX_KERNEL_COVARIATES, Estimate, Problem, Recipe
 from jaxsim.estimators.direct.spectrum import leading
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.kernel.line import sort_rows, unsort
 from jaxsim.smoothers.kernel.local import check_smoother, row_sums
 from jaxsim.smoothers.multivariate.planes import GAUSSIAN, Planes, fit_planes
 
-_RIDGE = 1e-3  # On each local line's slope.
 
-
-@takes_direct_options
+@takes_options
 def mave(
     x: ArrayLike,
     y: ArrayLike,
@@ -37,7 +38,7 @@ def mave(
     refine: bool = True,
     kernel: str | None = None,
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """Minimise Σ_i Σ_j w_ij·(y_j - a_i - b_i·θ'(x_j - x_i))², with Σ_j w_ij = 1; from `opg`.
 
@@ -50,28 +51,28 @@ def mave(
         check_smoother(kernel, 0)
         if not is_line:
             raise ValueError("`kernel` is for one refined direction; leave it out.")
-    recipe = AlongLine(kernel or "matern") if is_line else AlongPlanes(directions, bool(refine))
-    return run("mave", recipe, x, y, relative_bandwidth, **options)
+    estimator = AlongLine(kernel or "matern") if is_line else AlongPlanes(directions, bool(refine))
+    return run("mave", estimator, x, y, relative_bandwidth, options=options)
 
 
 @dataclasses.dataclass(frozen=True)
-class AlongLine(Recipe):
-    """The recipe of `mave` for one refined direction, in O(n log n) time a round."""
+class AlongLine(DirectEstimator):
+    """The steps of `mave` for one refined direction, in O(n log n) time a round."""
 
     kernel: str
     is_least_squares: ClassVar[bool] = True
-    max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
 
-    def tune(self, problem: Problem) -> Narrowed:  # noqa: D102
-        start, final = first_directions(problem.sample, 1), final_width(problem, 1)
-        return narrow(partial(self._update, problem.sample), start, final, problem.n)
+    def tune(self, data: Data) -> Narrowed:
+        start, final = first_directions(data.sample, 1), final_width(data, 1)
+        return narrow(partial(self._update, data.sample), start, final, data.n)
 
-    def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
-        basis = as_root(self._change, True, last.basis, (problem.sample, last.width))
-        return _estimate(problem, basis, last)
+    def solve(self, data: Data, last: Narrowed) -> Estimate:
+        basis = as_root(self._change, True, last.basis, (data.sample, last.width))
+        return _estimate(data, basis, last)
 
-    def _change(self, basis: Array, data: tuple[Sample, Array]) -> Array:
-        return self._update(data[0], basis, data[1]) - basis
+    def _change(self, basis: Array, held: tuple[Sample, Array]) -> Array:
+        return self._update(held[0], basis, held[1]) - basis
 
     def _update(self, sample: Sample, basis: Array, width: Array) -> Array:
         """Fit the local lines, then step towards the best θ for those."""
@@ -79,45 +80,49 @@ class AlongLine(Recipe):
         u, y, w = line.position, sample.y[line.order], sample.weights[line.order]
         zeroth, first, second = row_sums(line, jnp.stack([w, w * y]), width, self.kernel, 3)
         mass, mean, offset = zeroth[0], zeroth[1] / zeroth[0], first[0] / zeroth[0]
-        slope = (first[1] - offset * zeroth[1]) / (second[0] - offset * first[0] + _RIDGE) / width
+        slope = (
+            (first[1] - offset * zeroth[1])
+            / (second[0] - offset * first[0] + tuning.LOCAL_RIDGE)
+            / width
+        )
         # Line i predicts row j as level_i + slope_i·u_j. Sum over the lines, for each row.
         level, share = mean - slope * (u + offset * width), w * slope / mass
         ((a, b, c),) = row_sums(
             line, share * jnp.stack([slope**0, level, slope]), width, self.kernel
         )
-        pulled, emphasis = (unsort(line, w * part) for part in (y * a - b - u * c, c))
+        residuals, precision = (unsort(line, w * part) for part in (y * a - b - u * c, c))
         # The spread of z about its local means is at most this, so the step is never too long.
-        spread = mean_and_covariance(sample.z, emphasis)[1] * emphasis.sum()
+        spread = mean_and_covariance(sample.z, precision)[1] * precision.sum()
         root = inverse_root(spread)
-        return unit(basis[:, 0] + (root @ (pulled @ sample.z)) @ root)[:, None]
+        return unit(basis[:, 0] + (root @ (residuals @ sample.z)) @ root)[:, None]
 
 
 @dataclasses.dataclass(frozen=True)
-class AlongPlanes(Recipe):
-    """The recipe of `mave` with a kernel of several variables."""
+class AlongPlanes(DirectEstimator):
+    """The steps of `mave` with a kernel of several variables."""
 
     directions: int
     refine: bool
-    max_covariates: ClassVar[int] = MAX_KERNEL_COVARIATES
+    max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
 
-    def tune(self, problem: Problem) -> Narrowed:  # noqa: D102
-        start, sample = first_directions(problem.sample, self.directions), problem.sample
+    def tune(self, data: Data) -> Narrowed:
+        start, sample = first_directions(data.sample, self.directions), data.sample
         if self.refine:
             return narrow(
                 lambda basis, width: _update(self._planes(sample, basis, width), basis, width),
                 start,
-                final_width(problem, self.directions),
-                problem.n,
+                final_width(data, self.directions),
+                data.n,
             )
-        width = problem.bandwidth(full_width(sample))
+        width = data.bandwidth(full_width(sample))
         update_fn = partial(_update, self._planes(sample, start.basis, width))
-        return narrow(update_fn, start._replace(width=width), width, problem.n)
+        return narrow(update_fn, start._replace(width=width), width, data.n)
 
-    def solve(self, problem: Problem, last: Narrowed) -> Estimate:  # noqa: D102
-        planes = self._planes(problem.sample, last.basis, last.width)
+    def solve(self, data: Data, last: Narrowed) -> Estimate:
+        planes = self._planes(data.sample, last.basis, last.width)
         # More rounds change nothing but the derivative, which they bring to its limit too.
-        basis = lax.fori_loop(0, 10, lambda _, b: _update(planes, b, last.width), last.basis)
-        return _estimate(problem, basis, last)
+        basis = repeat(10, lambda _, b: _update(planes, b, last.width), last.basis)
+        return _estimate(data, basis, last)
 
     def _planes(self, sample: Sample, basis: Array, width: Array) -> Planes:
         metric = basis if self.refine else jnp.diag(jnp.ones_like(basis[:, 0]))
@@ -135,9 +140,9 @@ def _update(planes: Planes, basis: Float[Array, "p k"], width: Array) -> Float[A
     return leading(gram(slopes @ basis.T, planes.weights), k)[1].T
 
 
-def _estimate(problem: Problem, basis: Array, last: Narrowed) -> Estimate:
+def _estimate(data: Data, basis: Array, last: Narrowed) -> Estimate:
     faults = {
-        Status.NO_SIGNAL: explains_nothing(problem.sample, basis[:, 0]),
+        Status.NO_SIGNAL: explains_nothing(data.sample, basis[:, 0]),
         Status.NOT_CONVERGED: ~last.converged,
     }
     return Estimate(basis.T, faults, {"relative_bandwidth": last.width})

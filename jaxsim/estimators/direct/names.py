@@ -1,7 +1,6 @@
-"""The direct estimators by name. One that is listed here is a method everywhere, and a start."""
+"""The direct estimators and their titles. Each is then a method everywhere, and a start."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from jaxsim.estimators.direct.cylinder_estimate import cylinder_estimate
 from jaxsim.estimators.direct.dwade import dwade
@@ -17,30 +16,19 @@ from jaxsim.estimators.direct.sir import kernel_sir, sir
 from jaxsim.estimators.direct.uade import uade
 from jaxsim.estimators.fits import DirectFit
 
-
-class Named(NamedTuple):
-    """An estimator, and what a summary calls it."""
-
-    fit_fn: Callable[..., DirectFit]
-    title: str
-
-
-DIRECT = {
-    entry.fit_fn.__name__: entry
-    for entry in (
-        Named(uade, "unweighted average derivative"),
-        Named(dwade, "density-weighted average derivative"),
-        Named(horowitz_hardle, "Horowitz-Härdle average derivative"),
-        Named(iade, "iterated average derivative"),
-        Named(opg, "outer product of gradients"),
-        Named(mave, "minimum average variance"),
-        Named(huh_park, "Huh-Park local likelihood"),
-        Named(sir, "sliced inverse regression"),
-        Named(kernel_sir, "kernel inverse regression"),
-        Named(phd, "principal Hessian directions"),
-        Named(pls, "partial least squares"),
-        Named(max_rank_correlation, "maximum rank correlation"),
-        Named(monotone_rank, "monotone rank"),
-        Named(cylinder_estimate, "least difference of cylinders"),
-    )
+DIRECT: dict[Callable[..., DirectFit], str] = {
+    uade: "unweighted average derivative",
+    dwade: "density-weighted average derivative",
+    horowitz_hardle: "Horowitz-Härdle average derivative",
+    iade: "iterated average derivative",
+    opg: "outer product of gradients",
+    mave: "minimum average variance",
+    huh_park: "Huh-Park local likelihood",
+    sir: "sliced inverse regression",
+    kernel_sir: "kernel inverse regression",
+    phd: "principal Hessian directions",
+    pls: "partial least squares",
+    max_rank_correlation: "maximum rank correlation",
+    monotone_rank: "monotone rank",
+    cylinder_estimate: "least difference of cylinders",
 }

@@ -4,15 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import inverse_root
-from jaxsim.estimators.direct.recipe import Problem
-
-_MOST_ROUNDS = 100
-_FULL_ROUNDS = 25  # Then steps are halved, in case they swing back and forth.
-_NARROWING = 0.8
+from jaxsim.core.loops import while_loop
+from jaxsim.estimators.direct.base import Data
 
 
 class Narrowed(NamedTuple):
@@ -23,9 +20,9 @@ class Narrowed(NamedTuple):
     converged: Bool[Array, ""]
 
 
-def final_width(problem: Problem, directions: int) -> Array:
+def final_width(data: Data, directions: int) -> Array:
     """The kernel's standard deviation along so many directions."""
-    return problem.bandwidth(0.6 * directions**0.5 * problem.n ** (-1 / (directions + 4)))
+    return data.bandwidth(0.6 * directions**0.5 * data.n ** (-1 / (directions + 4)))
 
 
 def narrow(
@@ -39,16 +36,16 @@ def narrow(
 
     def step(state: State) -> State:
         rounds, old, width, _ = state
-        width = jnp.maximum(_NARROWING * width, final)
+        width = jnp.maximum(tuning.NARROWING * width, final)
         new = update_fn(old, width)
         change = jnp.sum((new - old @ (old.T @ new)) ** 2)
         halfway = old + new @ (new.T @ old)
         halfway @= inverse_root(halfway.T @ halfway).T
-        new = jnp.where(rounds < _FULL_ROUNDS, new, halfway)
+        new = jnp.where(rounds < tuning.FULL_ROUNDS, new, halfway)
         return rounds + 1, new, width, change + (width > final)
 
     first = (jnp.int32(0), start.basis, start.width, jnp.ones_like(count))
-    _, basis, width, change = lax.while_loop(
-        lambda state: (state[0] < _MOST_ROUNDS) & (state[3] > tolerance), step, first
+    _, basis, width, change = while_loop(
+        lambda state: (state[0] < tuning.NARROWING_ROUNDS) & (state[3] > tolerance), step, first
     )
     return Narrowed(basis, width, change < jnp.maximum(1e-3 / count, 10 * eps))

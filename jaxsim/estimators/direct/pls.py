@@ -1,31 +1,34 @@
 """Partial least squares as a single-index estimator (Naik and Tsai 2000)."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import kernels
+from jaxsim.core import tuning
 from jaxsim.core.arrays import check_count, standard_deviation
+from jaxsim.core.loops import scan
 from jaxsim.core.moments import mean_and_covariance
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
+from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
 from jaxsim.estimators.direct.checks import chance_limit
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.kernel.local import leave_out
 
-_MOST_CHOSEN = 10
 _FOLDS = 5
-_CHOOSING_ROWS = 4096
-_SLACK = 1.05
 
 
-@takes_direct_options
-def pls(x: ArrayLike, y: ArrayLike, *, components: int | None = None, **options: Any) -> DirectFit:
+@takes_options
+def pls(
+    x: ArrayLike, y: ArrayLike, *, components: int | None = None, **options: Unpack[DirectOptions]
+) -> DirectFit:
     """Least squares of y on standardised x, within the span of s, Σs, ..., Σᵏ⁻¹s; s = Cov(x, y).
 
     It needs what `sir` needs of x and the link, but takes collinear covariates, and more of them
@@ -33,25 +36,24 @@ def pls(x: ArrayLike, y: ArrayLike, *, components: int | None = None, **options:
     well as any. Short of p, it shrinks the estimate, and its standard errors leave that bias out.
     """
     if components is not None:
-        check_count("components", components, 1, Recipe.max_covariates)
-    return run("pls", Krylov(components and int(components)), x, y, **options)
+        check_count("components", components, 1, DirectEstimator.max_covariates)
+    return run("pls", Krylov(components and int(components)), x, y, options=options)
 
 
 @dataclasses.dataclass(frozen=True)
-class Krylov(Recipe):
-    """The recipe of `pls`."""
+class Krylov(DirectEstimator):
+    """The steps of `pls`."""
 
     components: int | None
     whitens: ClassVar[bool] = False
-    smooths: ClassVar[bool] = False
     needs_linear_design: ClassVar[bool] = True
 
-    def tune(self, problem: Problem) -> Array:
+    def tune(self, data: Data) -> Array:
         """Choose k by the criterion of `sls`, along an index fitted without each row's fold."""
-        most = self._most(problem)
+        most = self._most(data)
         if self.components is not None:
             return jnp.int32(most)
-        z, y, w = sample = problem.sample.thinned(_CHOOSING_ROWS, problem.sample.weights)
+        z, y, w = sample = data.sample.thinned(tuning.PILOT_ROWS, data.sample.weights)
         # Dealt out in the order of y, so that the rows' order does not matter.
         order = jnp.lexsort((z.sum(axis=1), jnp.where(w > 0, y, jnp.inf)))
         fold = jnp.argsort(order) % _FOLDS
@@ -66,17 +68,17 @@ class Krylov(Recipe):
             return w[order] @ (y[order] - estimate_fn(width)[0]) ** 2
 
         losses = lax.map(loss, lax.map(held_out, jnp.arange(_FOLDS)).sum(0))
-        is_good = losses <= _SLACK * jnp.nanmin(losses)
+        is_good = losses <= tuning.COMPONENT_SLACK * jnp.nanmin(losses)
         return most - jnp.argmax(is_good[::-1]).astype(jnp.int32)
 
-    def solve(self, problem: Problem, components: Array) -> Estimate:  # noqa: D102
-        z, y, w = problem.sample
-        mean, covariance, path = _path(problem.sample, self._most(problem))
+    def solve(self, data: Data, components: Array) -> Estimate:
+        z, y, w = data.sample
+        mean, covariance, path = _path(data.sample, self._most(data))
         # With no trend ‖Cov(z, y)‖² is a weighted sum of squared normals; Σ sets the weights.
         size, spread = jnp.sum(covariance[:-1, -1] ** 2), covariance[:-1, :-1]
         expected = (w * (y - mean[-1])) ** 2 @ jnp.sum((z - mean[:-1]) ** 2, axis=1) / w.sum() ** 2
-        freedom = jnp.trace(spread) ** 2 / jnp.sum(spread**2)
-        flat = size < expected * chance_limit(freedom) / freedom
+        df = jnp.trace(spread) ** 2 / jnp.sum(spread**2)
+        flat = size < expected * chance_limit(df) / df
         # Columns that are collinear leave fewer components than there are covariates.
         rank = jnp.sum(
             jnp.linalg.eigvalsh(lax.stop_gradient(spread)) > jnp.finfo(y.dtype).eps ** 0.6,
@@ -88,8 +90,8 @@ class Krylov(Recipe):
             {"components": jnp.minimum(components, rank)},
         )
 
-    def _most(self, problem: Problem) -> int:
-        return min(self.components or _MOST_CHOSEN, problem.x.shape[1])
+    def _most(self, data: Data) -> int:
+        return min(self.components or tuning.MOST_COMPONENTS, data.x.shape[1])
 
 
 def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p"]]:
@@ -111,4 +113,4 @@ def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p
         return (slopes, basis.at[k].set(new)), slopes
 
     first = (jnp.zeros_like(target), jnp.zeros((most, target.size), target.dtype))
-    return mean, covariance, lax.scan(step, first, jnp.arange(most))[1] / sd
+    return mean, covariance, scan(step, first, jnp.arange(most))[1] / sd

@@ -8,7 +8,7 @@ two ranks differ, so it takes one sweep for each digit, within groups that share
 
 import dataclasses
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -17,26 +17,29 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim.core.algebra import unit
 from jaxsim.core.derivatives import as_root
+from jaxsim.core.loops import scan
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
+from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
 from jaxsim.estimators.direct.checks import falls, is_flat
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.kernel.line import Line, group_rows, sort_rows, unsort
 from jaxsim.smoothers.kernel.local import check_smoother, row_sums
 from jaxsim.smoothers.slices import Ranks, ranks
 from jaxsim.solvers.ascent import ascend
 
 
-@takes_direct_options
+@takes_options
 def max_rank_correlation(
     x: ArrayLike,
     y: ArrayLike,
     *,
     kernel: str = "matern",
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """Han's estimator: maximise Kendall's τ between the index and y, smoothed in the index.
 
@@ -45,21 +48,23 @@ def max_rank_correlation(
     0.5·n^(-1/3).
     """
     check_smoother(kernel, 0)
-    return run("max_rank_correlation", Ranked(kernel, True), x, y, relative_bandwidth, **options)
+    return run(
+        "max_rank_correlation", Ranked(kernel, True), x, y, relative_bandwidth, options=options
+    )
 
 
-@takes_direct_options
+@takes_options
 def monotone_rank(
     x: ArrayLike,
     y: ArrayLike,
     *,
     kernel: str = "matern",
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """Cavanagh and Sherman's: like `max_rank_correlation`, with Spearman's ρ, and faster."""
     check_smoother(kernel, 0)
-    return run("monotone_rank", Ranked(kernel, False), x, y, relative_bandwidth, **options)
+    return run("monotone_rank", Ranked(kernel, False), x, y, relative_bandwidth, options=options)
 
 
 class _Peak(NamedTuple):
@@ -68,16 +73,16 @@ class _Peak(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Ranked(Recipe):
-    """The recipe of both."""
+class Ranked(DirectEstimator):
+    """Both estimators."""
 
     kernel: str
     is_kendall: bool
 
-    def tune(self, problem: Problem) -> _Peak:
+    def tune(self, data: Data) -> _Peak:
         """From least squares on the ranks, through two wider kernels, which are smoother."""
-        sample, width = problem.sample, _width(problem)
-        found = ranks(problem.y, sample.weights)
+        sample, width = data.sample, _width(data)
+        found = ranks(data.y, sample.weights)
 
         def climb(peak: _Peak, factor: Array) -> tuple[_Peak, None]:
             def gradient(direction: Array) -> Array:
@@ -87,18 +92,18 @@ class Ranked(Recipe):
                 branches = [partial(self._gradient, is_kendall) for is_kendall in (True, False)]
                 return lax.cond(factor == 1, *branches, *arguments)
 
-            tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(problem.n)
+            tolerance = jnp.where(factor == 1, 1e-4, 0.03) / jnp.sqrt(data.n)
             return _Peak(*ascend(gradient, peak.direction, factor * width, tolerance)), None
 
-        first = _Peak(unit(_trend(problem, found)[0] + 1e-12), jnp.ones((), bool))
-        return lax.scan(climb, first, jnp.array([4, 2, 1], width.dtype))[0]
+        first = _Peak(unit(_trend(data, found)[0] + 1e-12), jnp.ones((), bool))
+        return scan(climb, first, jnp.array([4, 2, 1], width.dtype))[0]
 
-    def solve(self, problem: Problem, peak: _Peak) -> Estimate:  # noqa: D102
-        sample, width = problem.sample, _width(problem)
-        found = ranks(problem.y, sample.weights)
+    def solve(self, data: Data, peak: _Peak) -> Estimate:
+        sample, width = data.sample, _width(data)
+        found = ranks(data.y, sample.weights)
         direction = as_root(self._equations, True, peak.direction, (sample, found, width))
         faults = {
-            Status.FLAT_SLOPE: is_flat(*_trend(problem, found)),
+            Status.FLAT_SLOPE: is_flat(*_trend(data, found)),
             Status.NOT_MONOTONE: falls(sample.z @ direction, found.middle, sample.weights),
             Status.NOT_CONVERGED: ~peak.converged,
         }
@@ -131,17 +136,17 @@ class Ranked(Recipe):
 
         if is_kendall:
             places = jnp.arange((w.size - 1).bit_length(), dtype=jnp.int32)
-            return unsort(line, lax.scan(add, jnp.zeros_like(w), places)[0]) @ sample.z
+            return unsort(line, scan(add, jnp.zeros_like(w), places)[0]) @ sample.z
         return unsort(line, pull(line, w, middle)) @ sample.z
 
 
-def _width(problem: Problem) -> Array:
-    return problem.bandwidth(0.5 * problem.n ** (-1 / 3))
+def _width(data: Data) -> Array:
+    return data.bandwidth(0.5 * data.n ** (-1 / 3))
 
 
-def _trend(problem: Problem, found: Ranks) -> tuple[Array, Array]:
+def _trend(data: Data, found: Ranks) -> tuple[Array, Array]:
     """The least-squares slopes of the ranks, and each row's influence on them."""
-    z, w = problem.sample.z, problem.tame_weights
+    z, w = data.sample.z, data.robust_weights
     scores = found.middle - w @ found.middle / w.sum()
     slopes = (w * scores) @ z / w.sum()
     return slopes, z * (w * (scores - z @ slopes))[:, None] / w.sum()

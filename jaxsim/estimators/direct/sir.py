@@ -1,34 +1,38 @@
 """Inverse regression: the direction in which E[x | y] moves (Li 1991; Zhu and Fang 1996)."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import gram
 from jaxsim.core.arrays import check_count
 from jaxsim.core.loops import sum_blocks
 from jaxsim.core.moments import mean_and_covariance
 from jaxsim.core.status import Status
+from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
 from jaxsim.estimators.direct.checks import gap
-from jaxsim.estimators.direct.fitting import run, takes_direct_options
-from jaxsim.estimators.direct.recipe import Estimate, Problem, Recipe
+from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.direct.spectrum import leading
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.options import DirectOptions
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.kernel.line import sort_rows
 from jaxsim.smoothers.kernel.local import check_smoother, row_sums
-from jaxsim.smoothers.slices import SLICING_ROWS, membership, ranks, slice_edges
-
-MOST_SLICES = 1000
-_BOUND_SLICES = 10
-_CLEAR_GAP = 2.5  # In √(n·λ), whose noise has a standard deviation of about 1.
+from jaxsim.smoothers.slices import membership, ranks, slice_edges
 
 
-@takes_direct_options
+@takes_options
 def sir(
-    x: ArrayLike, y: ArrayLike, *, slices: int = 10, directions: int = 1, **options: Any
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    slices: int = 10,
+    directions: int = 1,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """Sliced inverse regression: solve Cov(E[x | slice of y])·v = λ·Cov(x)·v.
 
@@ -38,11 +42,11 @@ def sir(
 
     Every direct estimator takes `weights`, `cluster` and `chart`, as `sls` does.
     """
-    check_count("slices", slices, 2, MOST_SLICES)
-    return run("sir", Sliced(directions, int(slices)), x, y, **options)
+    check_count("slices", slices, 2, tuning.MAX_SLICES)
+    return run("sir", Sliced(directions, int(slices)), x, y, options=options)
 
 
-@takes_direct_options
+@takes_options
 def kernel_sir(
     x: ArrayLike,
     y: ArrayLike,
@@ -50,49 +54,50 @@ def kernel_sir(
     directions: int = 1,
     kernel: str = "matern",
     relative_bandwidth: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[DirectOptions],
 ) -> DirectFit:
     """`sir` with E[x | y] from a kernel smoother along y's ranks, which run from 0 to 1.
 
     `relative_bandwidth` is the kernel's standard deviation there: by default 0.3·n^(-1/3).
     """
     check_smoother(kernel, 0)
-    return run("kernel_sir", Smoothed(directions, kernel), x, y, relative_bandwidth, **options)
+    return run(
+        "kernel_sir", Smoothed(directions, kernel), x, y, relative_bandwidth, options=options
+    )
 
 
 @dataclasses.dataclass(frozen=True)
-class Sliced(Recipe):
-    """The recipe of `sir`."""
+class Sliced(DirectEstimator):
+    """The steps of `sir`."""
 
     directions: int
     slices: int
-    smooths: ClassVar[bool] = False
     needs_linear_design: ClassVar[bool] = True
 
-    def tune(self, problem: Problem) -> Array:  # noqa: D102
-        return slice_edges(problem.y, problem.sample.weights, self.slices)
+    def tune(self, data: Data) -> Array:
+        return slice_edges(data.y, data.sample.weights, self.slices)
 
-    def solve(self, problem: Problem, edges: Array) -> Estimate:  # noqa: D102
-        z, _, w = problem.sample
-        return _estimate(problem, *_between_slices(z, problem.y, w, edges), self.directions)
+    def solve(self, data: Data, edges: Array) -> Estimate:
+        z, _, w = data.sample
+        return _estimate(data, *_between_slices(z, data.y, w, edges), self.directions)
 
 
 @dataclasses.dataclass(frozen=True)
-class Smoothed(Recipe):
-    """The recipe of `kernel_sir`."""
+class Smoothed(DirectEstimator):
+    """The steps of `kernel_sir`."""
 
     directions: int
     kernel: str
     needs_linear_design: ClassVar[bool] = True
 
-    def solve(self, problem: Problem, tuning: None) -> Estimate:  # noqa: D102
-        (z, _, w), width = problem.sample, problem.bandwidth(0.3 * problem.n ** (-1 / 3))
+    def solve(self, data: Data, tuned: None) -> Estimate:
+        (z, _, w), width = data.sample, data.bandwidth(0.3 * data.n ** (-1 / 3))
         mean, covariance = mean_and_covariance(z, w)
-        line = sort_rows(ranks(problem.y, w).middle, w, width)
+        line = sort_rows(ranks(data.y, w).middle, w, width)
         columns = (w * jnp.vstack([jnp.ones_like(w), (z - mean).T]))[:, line.order]
         (sums,) = row_sums(line, columns, width, self.kernel)
         between = gram((sums[1:] / sums[0]).T, columns[0]) / w.sum()
-        estimate = _estimate(problem, between, covariance, self.directions)
+        estimate = _estimate(data, between, covariance, self.directions)
         return estimate._replace(fields=estimate.fields | {"relative_bandwidth": width})
 
 
@@ -109,18 +114,18 @@ def _between_slices(z: Array, values: Array, w: Array, edges: Array) -> tuple[Ar
     return gram(means, totals) / w.sum(), covariance
 
 
-def _estimate(problem: Problem, between: Array, covariance: Array, count: int) -> Estimate:
+def _estimate(data: Data, between: Array, covariance: Array, count: int) -> Estimate:
     values, vectors = leading(between, count, covariance)
-    sizes = jnp.sqrt(problem.n * jnp.abs(lax.stop_gradient(values)))
-    fields = {"eigenvalues": values, "duan_li_bound": _bias_bound(problem, values[0], vectors[0])}
-    return Estimate(vectors, {Status.NO_GAP: gap(sizes, count) < _CLEAR_GAP}, fields)
+    sizes = jnp.sqrt(data.n * jnp.abs(lax.stop_gradient(values)))
+    fields = {"eigenvalues": values, "duan_li_bound": _bias_bound(data, values[0], vectors[0])}
+    return Estimate(vectors, {Status.NO_GAP: gap(sizes, count) < tuning.SIR_GAP}, fields)
 
 
-def _bias_bound(problem: Problem, first: Array, direction: Array) -> Array:
+def _bias_bound(data: Data, first: Array, direction: Array) -> Array:
     """sin² ≤ τ(1 - λ)/(λ(1 - τ)), with τ the second eigenvalue from slices of the index itself."""
-    sample, first, direction = lax.stop_gradient((problem.sample, first, direction))
-    z, _, w = sample.thinned(SLICING_ROWS, sample.weights)
+    sample, first, direction = lax.stop_gradient((data.sample, first, direction))
+    z, _, w = sample.thinned(tuning.SLICING_ROWS, sample.weights)
     index = z @ direction
-    between, covariance = _between_slices(z, index, w, slice_edges(index, w, _BOUND_SLICES))
+    between, covariance = _between_slices(z, index, w, slice_edges(index, w, 10))
     second = jnp.append(leading(between, 1, covariance)[0], 0)[1]
     return jnp.clip(second * (1 - first) / (first * (1 - second)), 0, 1)

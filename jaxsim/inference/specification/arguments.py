@@ -2,24 +2,35 @@
 
 import dataclasses
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.core.arrays import as_data, check_count, side_by_side
+from jaxsim.core.arrays import as_data, check_count, check_key, side_by_side
 from jaxsim.core.clusters import as_cluster
-from jaxsim.estimators.fits import DirectFit, Fit, IndexFit
-from jaxsim.estimators.options import check_key
+from jaxsim.estimators.fits import DirectFit, IndexFit
+from jaxsim.estimators.pipeline import estimate
 from jaxsim.estimators.plsim import plsim
-from jaxsim.estimators.registry import METHODS
-from jaxsim.estimators.signatures import sharing
 from jaxsim.estimators.sls import sls
+from jaxsim.estimators.smoothers import Spline
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
+from jaxsim.solvers.joint import joint
 
 MAX_DRAWS = 20_000
 MAX_PAIRED_ROWS = 2**16
+
+
+class TestOptions(TypedDict, total=False):
+    """The options of every test; `stute_zhu_test` documents them."""
+
+    fit: IndexFit | None
+    z: ArrayLike | None
+    weights: ArrayLike | None
+    cluster: Any
+    draws: int | None
+    key: Any
 
 
 class Call(NamedTuple):
@@ -27,7 +38,7 @@ class Call(NamedTuple):
 
     x: Array
     y: Array
-    fit: Fit | None
+    fit: IndexFit | None
     weights: Array | None
     cluster: Array | None
     key: Array
@@ -40,14 +51,15 @@ def configure(
     y: ArrayLike,
     /,
     *,
-    fit: Fit | None = None,
+    fit: IndexFit | None = None,
     z: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
-    draws: int = 999,
+    draws: int | None = None,
     key: Array | None = None,
 ) -> Call:
     """Check and convert a call; `stute_zhu_test` documents the options."""
+    draws = 999 if draws is None else draws
     check_count("draws", draws, 19, MAX_DRAWS)
     check_key(key)
     key = jax.random.key(0) if key is None else key
@@ -58,7 +70,7 @@ def configure(
     if fit is None:
         x, y, weights = as_data(x, y, weights)
         return Call(x, y, None, weights, as_cluster(cluster, y.size), key, int(draws), linear)
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, IndexFit):
         raise TypeError(
             f"`fit` must be what an estimator such as `sls` returned, not {type(fit).__name__}. "
             "Results from `jaxsim.fit` have a method `test`."
@@ -68,9 +80,6 @@ def configure(
     x, y = fitted_sample(fit, x, y, z)
     weights = fit.solution.inputs.weights
     return Call(x, y, fit, weights, fitted_clusters(fit, cluster), key, int(draws))
-
-
-takes_test_options = sharing(configure)
 
 
 def fitted(call: Call, paired: str | None = None) -> tuple[IndexFit, Array, Array, Array | None]:
@@ -91,8 +100,12 @@ def fitted(call: Call, paired: str | None = None) -> tuple[IndexFit, Array, Arra
         estimator: Any = partial(plsim, linear=call.linear) if call.linear else sls
         fit = estimator(x, y, weights=weights, cluster=cluster)
         return fit, x, y, fit.cluster
-    if not fit.spec.refine or fit.solution.inputs.relative_bandwidth is not None:
+    if fit.spec.parts.solver is joint or fit.solution.inputs.relative_bandwidth is not None:
         inputs = fit.solution.inputs._replace(relative_bandwidth=None)
-        spec = dataclasses.replace(fit.spec, refine=True, optimizer=None)
-        fit = METHODS[spec.method].refit_fn(x, y, inputs, fit.full_coef, None, spec)
-    return fit, x, y, cluster  # type: ignore[return-value]
+        solver = fit.spec.parts.pilot if fit.spec.parts.solver is joint else fit.spec.parts.solver
+        parts = fit.spec.parts._replace(solver=solver, smoother=Spline())
+        spec = dataclasses.replace(
+            fit.spec, refine=True, optimizer=None, history=False, parts=parts
+        )
+        fit = estimate(x, y, inputs, fit.full_coef, None, spec)
+    return fit, x, y, cluster

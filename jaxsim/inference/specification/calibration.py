@@ -13,8 +13,9 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxsim.core.clusters import unit_numbers
+from jaxsim.core.loops import scan
+from jaxsim.core.records import record
 from jaxsim.core.status import Status
-from jaxsim.estimators.fits import ModelTest
 from jaxsim.inference.specification.null import Null
 from jaxsim.smoothers.multivariate.pairwise import pair_forms, split_rows
 
@@ -23,6 +24,22 @@ from jaxsim.smoothers.multivariate.pairwise import pair_forms, split_rows
 _BUCKETS = 2048
 _BLOCK = 2048
 _HELD_CELLS = 2**22  # Of drawn residuals, at one time.
+
+
+@record
+class ModelTest:
+    """The result of a test of the model itself.
+
+    Attributes:
+        statistic, p_value: A small p-value counts against the model.
+        df: The degrees of freedom, if the statistic is about χ².
+        status: That of the fit that was tested. From 20 up the numbers are NaN.
+    """
+
+    statistic: Float[Array, ""]
+    p_value: Float[Array, ""]
+    df: Int[Array, ""] | None
+    status: Int[Array, ""]
 
 
 class Flips(NamedTuple):
@@ -35,7 +52,7 @@ class Flips(NamedTuple):
     @classmethod
     def of(cls, null: Null, key: Array, draws: int) -> "Flips":
         """Draw them."""
-        n, (first, second) = null.pulled.size, jax.random.split(key)
+        n, (first, second) = null.weighted_residual.size, jax.random.split(key)
         units = unit_numbers(null.population, null.cluster)
         own = random_signs(first, n, 1)[units, 0]
         return cls(
@@ -63,19 +80,23 @@ def feature_scores(
     null: Null, flips: Flips, features_fn: Callable[[Any], Array], rows: Any
 ) -> Scores:
     """`features_fn` maps a block of `rows`, a pytree of arrays, to one line of features each."""
-    own = (null.weights, null.columns, null.pulled, flips.errors, flips.bucket)
+    own = (null.weights, null.columns, null.weighted_residual, flips.errors, flips.bucket)
     blocks = split_rows((rows, own), _BLOCK)
 
     def add(totals: tuple[Array, ...], block: Any) -> tuple[tuple[Array, ...], None]:
-        rows, (w, columns, pulled, errors, bucket) = block
+        rows, (w, columns, weighted_residual, errors, bucket) = block
         features, (observed, fitted, parts) = features_fn(rows), totals
         parts = parts.at[bucket].add(errors[:, None] * jnp.hstack([features, columns]))
-        return (observed + pulled @ features, fitted + (columns.T * w) @ features, parts), None
+        return (
+            observed + weighted_residual @ features,
+            fitted + (columns.T * w) @ features,
+            parts,
+        ), None
 
     m, k = jax.eval_shape(features_fn, rows).shape[1], null.columns.shape[1]
     shapes = (m,), (k, m), (len(flips.signs), m + k)
-    zeros = tuple(jnp.zeros(shape, null.pulled.dtype) for shape in shapes)
-    observed, fitted, parts = lax.scan(add, zeros, blocks)[0]
+    zeros = tuple(jnp.zeros(shape, null.weighted_residual.dtype) for shape in shapes)
+    observed, fitted, parts = scan(add, zeros, blocks)[0]
     return Scores(observed, parts[:, :m] - parts[:, m:] @ fitted)
 
 
@@ -86,9 +107,9 @@ def pairwise_forms(
 
     def forms(signs: Int[Array, "b g"]) -> Array:
         drawn = null.refit(flips.errors[:, None] * signs.T[flips.bucket])
-        return pair_forms(tile_fn, rows, jnp.column_stack([null.pulled, drawn]))
+        return pair_forms(tile_fn, rows, jnp.column_stack([null.weighted_residual, drawn]))
 
-    chunks = split_rows(flips.signs.T, max(_HELD_CELLS // null.pulled.size, 128))
+    chunks = split_rows(flips.signs.T, max(_HELD_CELLS // null.weighted_residual.size, 128))
     found = lax.map(forms, chunks)
     return jnp.append(found[0, 0], found[:, 1:].ravel()[: flips.signs.shape[1]])
 

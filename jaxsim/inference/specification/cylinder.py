@@ -1,22 +1,22 @@
 """A test in the spirit of Delecroix, Hall and Vial-Roget's, which compares cylinders."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxsim.core.arrays import full_precision
-from jaxsim.estimators.fits import ModelTest
-from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
-from jaxsim.inference.specification.calibration import Flips, pairwise_forms, verdict
+from jaxsim.estimators.signatures import takes_options
+from jaxsim.inference.specification.arguments import TestOptions, configure, fitted
+from jaxsim.inference.specification.calibration import Flips, ModelTest, pairwise_forms, verdict
 from jaxsim.inference.specification.null import null_of_fit
 from jaxsim.smoothers.multivariate.cylinders import Slabs, distances, slab_centres
 
 
-@takes_test_options
-def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Any) -> ModelTest:
+@takes_options
+def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) -> ModelTest:
     """Test E[y | x] = g(θ'x); the options are those of `stute_zhu_test`.
 
     Within each of ten soft slabs of the index, it sums the squared difference of the mean

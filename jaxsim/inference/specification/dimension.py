@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,27 +10,35 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsim import families
+from jaxsim.core import tuning
 from jaxsim.core.algebra import gram
 from jaxsim.core.arrays import check_choice, check_count, full_precision
 from jaxsim.core.clusters import unit_numbers
 from jaxsim.core.moments import mean_and_covariance
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
-from jaxsim.estimators.direct.fitting import pose
+from jaxsim.estimators.direct.base import Data
+from jaxsim.estimators.direct.fitting import direct_data
 from jaxsim.estimators.direct.phd import Hessian
-from jaxsim.estimators.direct.recipe import Problem
-from jaxsim.estimators.direct.sir import MOST_SLICES, Sliced
-from jaxsim.estimators.fits import Inputs, ModelTest, Spec
+from jaxsim.estimators.direct.sir import Sliced
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.inference.distributions import wald_tail
-from jaxsim.inference.specification.arguments import configure, takes_test_options
-from jaxsim.inference.specification.calibration import conclude, drawn_p_value, random_signs
+from jaxsim.inference.specification.arguments import TestOptions, configure
+from jaxsim.inference.specification.calibration import (
+    ModelTest,
+    conclude,
+    drawn_p_value,
+    random_signs,
+)
 from jaxsim.inference.specification.null import orthonormal
+from jaxsim.model.setup import set_up
+from jaxsim.model.spec import Inputs, Spec
 from jaxsim.smoothers.slices import membership
 
 _SHUFFLES = 8
 
 
-@takes_test_options
+@takes_options
 def dimension_test(
     x: ArrayLike,
     y: ArrayLike,
@@ -40,7 +48,7 @@ def dimension_test(
     slices: int | None = None,
     residual: bool | None = None,
     permute: bool = False,
-    **options: Any,
+    **options: Unpack[TestOptions],
 ) -> ModelTest:
     """Test that y depends on x through no more than `dimension` indices.
 
@@ -60,23 +68,23 @@ def dimension_test(
     """
     check_choice("permute", permute, (True, False))
     x, y, fit, weights, cluster, key, draws, _ = configure(x, y, **options)
-    if "draws" in options and not permute and weights is None and cluster is None:
+    if options.get("draws") and not permute and weights is None and cluster is None:
         raise ValueError("`draws` counts permutations: give permute=True with it.")
     check_count("dimension", dimension, 0, x.shape[1] - 1)
-    recipe = _recipe(None if fit is None else fit.spec.recipe, kind, slices, residual)
-    recipe = dataclasses.replace(recipe, directions=x.shape[1])
-    inputs = Inputs(weights, cluster, None, None, families.gaussian)
-    return _test(x, y, inputs, key, int(dimension), recipe, draws, bool(permute))
+    estimator = _estimator(None if fit is None else fit.spec.direct, kind, slices, residual)
+    estimator = dataclasses.replace(estimator, directions=x.shape[1])
+    inputs = Inputs(families.gaussian, weights, cluster)
+    return _test(x, y, inputs, key, int(dimension), estimator, draws, bool(permute))
 
 
-def _recipe(fitted: Any, name: str | None, slices: int | None, residual: bool | None) -> Any:
+def _estimator(fitted: Any, name: str | None, slices: int | None, residual: bool | None) -> Any:
     name = name or ("phd" if isinstance(fitted, Hessian) else "sir")
     check_choice("kind", name, ("sir", "phd"))
     if (residual if name == "sir" else slices) is not None:
         raise ValueError("`slices` is for kind 'sir', and `residual` for 'phd'.")
     if name == "sir":
         slices = getattr(fitted, "slices", 10) if slices is None else slices
-        check_count("slices", slices, 2, MOST_SLICES)
+        check_count("slices", slices, 2, tuning.MAX_SLICES)
         return Sliced(1, int(slices))
     residual = getattr(fitted, "residual", True) if residual is None else residual
     check_choice("residual", residual, (True, False))
@@ -86,32 +94,32 @@ def _recipe(fitted: Any, name: str | None, slices: int | None, residual: bool | 
 class _Spectrum(NamedTuple):
     """A method's directions on a sample, and which of them the hypothesis calls noise."""
 
-    recipe: Any
-    problem: Problem
-    tuning: Any
+    estimator: Any
+    data: Data
+    tuned: Any
     turned: Float[Array, "n p"]  # The covariates along the directions: centred and white.
     is_left: Bool[Array, " p"]
 
     def statistic(self, z: Array) -> Array:
         """With these in place of the covariates."""
-        moved = self.problem._replace(sample=self.problem.sample._replace(z=z))
-        values = self.recipe.solve(moved, self.tuning).fields["eigenvalues"] * self.is_left
-        if isinstance(self.recipe, Sliced):
+        moved = self.data._replace(sample=self.data.sample._replace(z=z))
+        values = self.estimator.solve(moved, self.tuned).fields["eigenvalues"] * self.is_left
+        if isinstance(self.estimator, Sliced):
             return moved.n * values.sum()
-        variance = _variance(moved.sample, self.recipe.residual) * moved.scaling.y_scale**2
+        variance = _variance(moved.sample, self.estimator.residual) * moved.scaling.y_scale**2
         return moved.n * jnp.sum(values**2) / (2 * variance)
 
-    def freedom(self) -> Array:
+    def df(self) -> Array:
         """That of the statistic's χ²."""
         left = self.is_left.sum(dtype=jnp.int32)
-        if not isinstance(self.recipe, Sliced):
+        if not isinstance(self.estimator, Sliced):
             return left * (left + 1) // 2
-        slices = jnp.sum(self.problem.sample.weights @ self._slices() > 0, dtype=jnp.int32)
+        slices = jnp.sum(self.data.sample.weights @ self._slices() > 0, dtype=jnp.int32)
         return left * (slices - (self.is_left.size - left) - 1)
 
     def permuted(self, key: Array, draws: int) -> Float[Array, " draws"]:
         """The statistic, with the remaining directions' rows in random orders."""
-        w, (first, second) = self.problem.sample.weights, jax.random.split(key)
+        w, (first, second) = self.data.sample.weights, jax.random.split(key)
         count, place = jnp.sum(w > 0, dtype=jnp.int32), unit_numbers(w, None)
         bits = jax.random.bits(first, (w.size, _SHUFFLES), jnp.uint32)[place].T >> 1
         shuffles = jnp.argsort(jnp.where(w > 0, bits, jnp.uint32(2**31)), dtype=jnp.int32)
@@ -126,8 +134,8 @@ class _Spectrum(NamedTuple):
 
     def flipped(self, key: Array, draws: int, cluster: Array | None) -> Float[Array, " draws"]:
         """To first order the statistic is ‖Σ w·a·b'‖²; this is that, with random signs."""
-        (z, y, w), rest, n = self.problem.sample, self.turned * self.is_left, self.problem.n
-        if isinstance(self.recipe, Sliced):
+        (z, y, w), rest, n = self.data.sample, self.turned * self.is_left, self.data.n
+        if isinstance(self.estimator, Sliced):
             shares = w @ self._slices() / n
             own = (self._slices() - shares) * jnp.where(shares > 0, shares, jnp.inf) ** -0.5
             used = orthonormal((own.T * w) @ (self.turned - rest), jnp.ones_like(shares))
@@ -136,12 +144,12 @@ class _Spectrum(NamedTuple):
             def form(signs: Array) -> Array:
                 return jnp.sum(((own.T * (w * signs)) @ rest) ** 2) / n
         else:
-            line = orthonormal(jnp.column_stack([jnp.ones_like(w), z * self.recipe.residual]), w)
-            pulled = w * (y - line @ ((w * y) @ line))
-            scale = 2 * n * _variance(self.problem.sample, self.recipe.residual)
+            line = orthonormal(jnp.column_stack([jnp.ones_like(w), z * self.estimator.residual]), w)
+            weighted = w * (y - line @ ((w * y) @ line))
+            scale = 2 * n * _variance(self.data.sample, self.estimator.residual)
 
             def form(signs: Array) -> Array:
-                errors = pulled * signs
+                errors = weighted * signs
                 return jnp.sum(gram(rest, errors - w * (line @ (errors @ line))) ** 2) / scale
 
         units = unit_numbers(w, cluster)
@@ -150,7 +158,7 @@ class _Spectrum(NamedTuple):
         )
 
     def _slices(self) -> Float[Array, "n slices"]:
-        return membership(self.problem.y, self.tuning)
+        return membership(self.data.y, self.tuned)
 
 
 @partial(jax.jit, static_argnums=(5, 6, 7))
@@ -161,15 +169,15 @@ def _test(
     inputs: Inputs,
     key: Array,
     dimension: Any,
-    recipe: Any,
+    estimator: Any,
     draws: int,
     permute: bool,
 ) -> ModelTest:
-    setup, problem = pose(x, y, inputs, Spec(method="dimension_test", chart=None, recipe=recipe))
-    (z, _, w), tuning = problem.sample, recipe.tune(problem)
-    turned = (z - w @ z / w.sum()) @ recipe.solve(problem, tuning).directions.T
-    spectrum = _Spectrum(recipe, problem, tuning, turned, jnp.arange(x.shape[1]) >= dimension)
-    observed, df, given = spectrum.statistic(z), spectrum.freedom(), inputs.weights
+    data = direct_data(setup := set_up(x, y, inputs, Spec(method="dimension_test")))
+    (z, _, w), tuned = data.sample, estimator.tune(data)
+    turned = (z - w @ z / w.sum()) @ estimator.solve(data, tuned).directions.T
+    spectrum = _Spectrum(estimator, data, tuned, turned, jnp.arange(x.shape[1]) >= dimension)
+    observed, df, given = spectrum.statistic(z), spectrum.df(), inputs.weights
 
     def plain() -> Array:
         if permute:

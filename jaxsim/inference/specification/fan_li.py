@@ -1,23 +1,23 @@
 """Fan and Li's (1996) test: are the residuals of rows that lie close together alike?"""
 
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxsim.core.arrays import full_precision
-from jaxsim.estimators.fits import ModelTest
-from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
-from jaxsim.inference.specification.calibration import Flips, pairwise_forms, verdict
+from jaxsim.estimators.signatures import takes_options
+from jaxsim.inference.specification.arguments import TestOptions, configure, fitted
+from jaxsim.inference.specification.calibration import Flips, ModelTest, pairwise_forms, verdict
 from jaxsim.inference.specification.null import null_of_fit
 from jaxsim.smoothers.kernel.local import smooth
 from jaxsim.smoothers.multivariate.pairwise import pair_forms, squared_distances
 
 
-@takes_test_options
-def fan_li_test(x: ArrayLike, y: ArrayLike, **options: Any) -> ModelTest:
+@takes_options
+def fan_li_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) -> ModelTest:
     """Test E[y | x] = g(θ'x) against local departures; the options are those of `stute_zhu_test`.
 
     T = r'Ar/√(2·Σ A_ij²·r_i²·r_j²), with A_ij = f_i·f_j·exp(-‖z_i - z_j‖²/2a²) between different
@@ -42,5 +42,7 @@ def _test(model: tuple[Any, ...], key: Array, draws: int) -> ModelTest:
         return jnp.where(a[2][:, None] == b[2], 0, a[1][:, None] * b[1] * closeness)
 
     forms = pairwise_forms(null, Flips.of(null, key, draws), tile, rows)
-    variance = 2 * pair_forms(lambda a, b: tile(a, b) ** 2, rows, null.pulled[:, None] ** 2)
+    variance = 2 * pair_forms(
+        lambda a, b: tile(a, b) ** 2, rows, null.weighted_residual[:, None] ** 2
+    )
     return verdict(forms / jnp.sqrt(variance), null.status)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,23 +10,25 @@ from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.core.arrays import check_choice, full_precision
+from jaxsim.core.arrays import blank_absent, check_choice, full_precision
+from jaxsim.core.records import record
 from jaxsim.core.status import Status, first_fault
-from jaxsim.estimators.fits import Inputs, ModelTest, Spec
+from jaxsim.estimators.signatures import takes_options
 from jaxsim.families import Family
-from jaxsim.inference.specification.arguments import configure, takes_test_options
-from jaxsim.inference.specification.calibration import Flips, feature_scores, verdict
+from jaxsim.inference.specification.arguments import TestOptions, configure
+from jaxsim.inference.specification.calibration import Flips, ModelTest, feature_scores, verdict
 from jaxsim.inference.specification.null import Null, orthonormal
 from jaxsim.inference.specification.stute_zhu import smooth_scores
 from jaxsim.model.setup import set_up
+from jaxsim.model.spec import Inputs, Spec
 from jaxsim.smoothers.slices import ranks
-from jaxsim.solvers.regression import regress
+from jaxsim.solvers.regression import regress, with_intercept
 
 _WAVES = 32
 _OMNIBUS_SHARE = 1 / 3
 
 
-@jax.tree_util.register_dataclass
+@record
 class _Probit(Family):
     def link(self, mean: Array) -> Array:
         return ndtri(mean)
@@ -44,8 +46,10 @@ LINKS = {
 }
 
 
-@takes_test_options
-def link_test(x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options: Any) -> ModelTest:
+@takes_options
+def link_test(
+    x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options: Unpack[TestOptions]
+) -> ModelTest:
     """Test E[y | x] = G(a + b'x), for a `link` of "linear", "logit", "probit" or "log".
 
     The default is that of the family of any `fit`, and otherwise "linear". Only the mean has to
@@ -61,7 +65,7 @@ def link_test(x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options:
     family = LINKS[link]
     if link == "log" and fit is not None and (fit.family.lower, fit.family.upper) == (0, math.inf):
         family = fit.family  # Which knows better how much each row should count.
-    return _test(x, y, Inputs(weights, cluster, None, None, family), key, draws)
+    return _test(x, y, Inputs(family, weights, cluster), key, draws)
 
 
 def natural_link(family: Family) -> str:
@@ -88,14 +92,13 @@ def _test(x: Array, y: Array, inputs: Inputs, key: Array, draws: int) -> ModelTe
 
 
 def _null(x: Array, y: Array, inputs: Inputs) -> Null:
-    setup = set_up(x, y, inputs, None, Spec(method="link_test", chart=None))
-    (z, response, w), likelihood = setup.sample, setup.model.likelihood
-    line, weights, residual = regress(setup.sample, likelihood), w, response
-    if likelihood is not None:
-        working, information, *_ = likelihood.scoring(response, line.fitted)
-        weights, residual = w * information, working
-    residual -= line.fitted
-    columns = orthonormal(jnp.column_stack([jnp.ones_like(w), z]), weights)
-    is_exact = w @ line.scores**2 < 1e4 * jnp.finfo(w.dtype).eps ** 2 * w.sum()
+    setup = set_up(x, y, inputs, Spec(method="link_test"))
+    (z, y, w), loss = setup.problem.sample, setup.problem.loss
+    coef, columns = regress(setup.problem.sample, loss), with_intercept(z)
+    response, information, score = loss.working(y, columns @ coef)
+    residual, weights = response - columns @ coef, w * information
+    is_exact = w @ blank_absent(score, w) ** 2 < 1e4 * jnp.finfo(w.dtype).eps ** 2 * w.sum()
     status = jnp.where(setup.status > 0, setup.status, first_fault({Status.UNTESTABLE: is_exact}))
-    return Null.of(z, z @ line.slopes, w, weights, columns, residual, setup.cluster, status)
+    return Null.of(
+        z, z @ coef[1:], w, weights, orthonormal(columns, weights), residual, setup.cluster, status
+    )

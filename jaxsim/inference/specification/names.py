@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxsim.estimators.fits import ModelTest
+from jaxsim.inference.specification.calibration import ModelTest
 from jaxsim.inference.specification.cylinder import cylinder_test
 from jaxsim.inference.specification.dimension import dimension_test
 from jaxsim.inference.specification.fan_li import fan_li_test

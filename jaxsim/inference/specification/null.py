@@ -5,17 +5,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxsim.core.algebra import gram, inverse_root
+from jaxsim.core.algebra import gram
 from jaxsim.core.arrays import blank_absent, standard_deviation
 from jaxsim.core.clusters import cluster_sums
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import prepare
 from jaxsim.estimators.fits import IndexFit
-from jaxsim.estimators.sandwich import index_slopes, linearise, unshrunk
 from jaxsim.inference.link import light_penalty
-from jaxsim.model.index import GeneralIndex
-from jaxsim.model.setup import resume
-from jaxsim.smoothers.spline import link_sums, solve_link
+from jaxsim.smoothers.spline import SplineFit
+from jaxsim.solvers.linearised import Linearised, unshrunk
+from jaxsim.solvers.regression import orthonormaliser
 
 
 class Null(NamedTuple):
@@ -26,7 +25,7 @@ class Null(NamedTuple):
     population: Float[Array, " n"]  # The rows' own weights.
     weights: Float[Array, " n"]  # Those, times a family's information.
     columns: Float[Array, "n k"]
-    pulled: Float[Array, " n"]  # Weights times residuals.
+    weighted_residual: Float[Array, " n"]  # Weights times residuals.
     cluster: Int[Array, " n"] | None  # Renumbered.
     status: Int[Array, ""]
 
@@ -50,8 +49,8 @@ class Null(NamedTuple):
         status = jnp.where(is_short & (status < Status.NONFINITE), Status.UNTESTABLE, status)
         status = status if cluster is None else _with_clusters(status, cluster)
         null = cls(z, index, population, weights, columns, response, cluster, status)
-        pulled = blank_absent(weights * response, weights)
-        return null._replace(pulled=null.refit(pulled[:, None])[:, 0])
+        weighted_residual = blank_absent(weights * response, weights)
+        return null._replace(weighted_residual=null.refit(weighted_residual[:, None])[:, 0])
 
     def refit(self, errors: Float[Array, "n b"]) -> Float[Array, "n b"]:
         """The weighted residuals that each column of weighted errors would leave."""
@@ -62,7 +61,7 @@ class Null(NamedTuple):
         """The weighted residuals, grown back to the size of the errors that left them."""
         w, columns = self.weights, self.columns
         twice = 2 * columns - columns @ gram(columns, w)
-        errors = self.pulled / jnp.sqrt(unshrunk(w * jnp.sum(columns * twice, axis=1)))
+        errors = self.weighted_residual / jnp.sqrt(unshrunk(w * jnp.sum(columns * twice, axis=1)))
         if self.cluster is None:
             return errors
         # The rest of a row's cluster has shrunk it too.
@@ -73,27 +72,23 @@ class Null(NamedTuple):
 
 def null_of_fit(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Null:
     """A lightly smoothed link, which leaves little bias, and the fit's derivative in θ."""
-    sample, _, model, direction = resumed = resume(fit, x, y)
-    line = linearise(fit, resumed, fit.solution.penalty)
-    index, w = model.indexer.values(sample, direction), line.working.weights
-    sums = link_sums(model.basis, index, line.residual, w)
-    root = solve_link(model.basis, sums, light_penalty(fit, resumed)).root
-    splines, slopes = line.place.evaluate(root.T), index_slopes(resumed, line)
-    slopes -= slopes @ line.at.curvature.across
+    (problem, _), optimum = fit.solution.problem(x, y), fit.solution.optimum
+    (basis, at, place, w, _, _, slopes), sample = Linearised.of(problem, optimum), problem.sample
+    root = SplineFit.of(basis, at.moments, light_penalty(fit, problem)).root
+    splines = place.evaluate(basis.cubics @ root.T)
+    slopes -= place.evaluate(basis.cubics @ at.link_shift)  # To centre them on these splines.
+    slopes -= slopes @ at.curvature.across
     slopes -= splines @ ((splines.T * w) @ slopes)
-    columns = jnp.hstack([splines, orthonormal(slopes, w)])
-    z = sample.z
-    if isinstance(model.indexer, GeneralIndex):
+    columns, z = jnp.hstack([splines, orthonormal(slopes, w)]), sample.z
+    if not problem.index.is_linear:
         z = prepare(x, y, fit.solution.inputs.weights, whiten=False).sample.z
-    response = model.net(line.working, direction).y
-    return Null.of(z, index, sample.weights, w, columns, response, cluster, fit.status)
+    index = problem.index.values(sample, optimum.direction)
+    return Null.of(z, index, sample.weights, w, columns, at.working.response, cluster, fit.status)
 
 
 def orthonormal(columns: Float[Array, "n k"], weights: Array) -> Float[Array, "n k"]:
     """A basis of the columns' span under these weights; a column that adds nothing gives 0."""
-    products = gram(columns, weights)
-    ridge = jnp.finfo(weights.dtype).eps ** 0.7 * jnp.trace(products) + 1e-30
-    return columns @ inverse_root(products + ridge * jnp.eye(len(products), dtype=ridge.dtype)).T
+    return columns @ orthonormaliser(columns, weights, 0.7).T
 
 
 def _with_clusters(status: Array, cluster: Array) -> Array:

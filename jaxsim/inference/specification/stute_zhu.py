@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -12,23 +12,29 @@ from jaxtyping import Array, ArrayLike
 from jaxsim.core.algebra import inverse_root_by_halves
 from jaxsim.core.arrays import as_float, blank_absent, fill_absent, full_precision
 from jaxsim.core.subsample import subsample
-from jaxsim.estimators.fits import ModelTest
-from jaxsim.inference.specification.arguments import configure, fitted, takes_test_options
-from jaxsim.inference.specification.calibration import Flips, Scores, feature_scores, verdict
+from jaxsim.estimators.signatures import takes_options
+from jaxsim.inference.specification.arguments import TestOptions, configure, fitted
+from jaxsim.inference.specification.calibration import (
+    Flips,
+    ModelTest,
+    Scores,
+    feature_scores,
+    verdict,
+)
 from jaxsim.inference.specification.null import Null, null_of_fit, orthonormal
 from jaxsim.smoothers.multivariate.pairwise import squared_distances
 
 _MOST_TERMS = 100
 
 
-@takes_test_options
+@takes_options
 def stute_zhu_test(
     x: ArrayLike,
     y: ArrayLike,
     *,
     term: ArrayLike | Callable[[Array], Array] | None = None,
     product: Sequence[int] | None = None,
-    **options: Any,
+    **options: Unpack[TestOptions],
 ) -> ModelTest:
     """Test E[y | x] = g(θ'x), against any smooth departure or against terms that you suspect.
 
@@ -41,7 +47,7 @@ def stute_zhu_test(
         y: Shape (n,).
         term: What the mean may also depend on: shape (n,) or (n, q), or a function of x.
         product: Or the columns whose centred product that is: (0, 1) for x₀·x₁, and (2, 2) for x₂².
-        **options: Any of those below.
+        **options: Unpack[TestOptions] of those below.
 
     Keyword Args:
         fit: A fit to these data, whose weights, clusters and family then hold. By default `sls`.

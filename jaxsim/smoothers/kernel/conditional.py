@@ -14,16 +14,15 @@ from jax import lax
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
+from jaxsim.core import tuning
 from jaxsim.core.arrays import blank_absent
+from jaxsim.core.loops import scan
 from jaxsim.kernels import KERNELS
 from jaxsim.smoothers.kernel.line import Line, group_rows, sort_rows, unsort
 from jaxsim.smoothers.kernel.local import is_valid, per_weight, sorted_values
 from jaxsim.smoothers.kernel.queries import all_rows, other_rows
 from jaxsim.smoothers.kernel.response import Response, Ruler, factors, nodes, tile
 from jaxsim.smoothers.kernel.sums import kernel_sums
-
-_COLUMNS = 8  # Values of y in one sweep.
-_CACHED_ROWS = 2**14  # With more, a gradient is faster node by node, in less memory.
 
 
 def leave_out_density(
@@ -45,7 +44,7 @@ def leave_out_density(
     labels = None if cluster is None else cluster[line.order]
     ys = _sort_response(line, y, weights)
     y_rank = unsort(ys, jnp.arange(y.size, dtype=jnp.int32))
-    batches = nodes(y.dtype).reshape((1, -1, 1) if y.size <= _CACHED_ROWS else (-1, 1, 1))
+    batches = nodes(y.dtype).reshape((1, -1, 1) if y.size <= tuning.CACHED_ROWS else (-1, 1, 1))
 
     def density(bandwidth: Array, response_bandwidth: Array) -> Array:
         response = Response.of(response_bandwidth)
@@ -68,7 +67,7 @@ def leave_out_density(
                 mass = jnp.exp(2 * jnp.log(part.unit / unit) - shape.rate * further)
                 return total + mass * jnp.sum(own * part.moments[0], axis=0), None
 
-            return unsort(grouped, lax.scan(add, jnp.zeros_like(w), batches)[0])
+            return unsort(grouped, scan(add, jnp.zeros_like(w), batches)[0])
 
         joint = lax.map(tiling, tile(ys, response)).sum(0)
         # Subtracting a cluster's own rows can leave a rounding error below 0.
@@ -94,7 +93,7 @@ def density_at(
     line, y, columns = _sorted(index, y, weights, bandwidth)
     means = _smoother(line, columns[0], bandwidth, kernel, points)
     response, k = Response.of(response_bandwidth), values.size
-    width = max(min(k, _COLUMNS), 1)
+    width = max(min(k, tuning.AT_ONCE), 1)
     batches = jnp.pad(values, (0, -k % width)).reshape(-1, width, 1)
     result = lax.map(jax.checkpoint(lambda batch: means(response.density(batch - y))), batches)
     valid = _is_valid(line, columns, bandwidth, response_bandwidth) & ~jnp.isnan(values)
@@ -136,7 +135,7 @@ def quantiles_at(
 
     zeros = jnp.zeros((points.size, levels.size), y.dtype)
     start = (zeros.astype(jnp.int32), zeros, zeros + 1)
-    passed, low, high = lax.scan(narrow, start, ruler.read(grid).reshape(-1, _COLUMNS, 1))[0]
+    passed, low, high = scan(narrow, start, ruler.read(grid).reshape(-1, tuning.AT_ONCE, 1))[0]
     low, level, high = ndtri(jnp.clip(jnp.stack([low, zeros + levels, high]), eps, 1 - eps))
     share = jnp.clip((level - low) / jnp.where(high > low, high - low, 1), 0, 1)
     left, right = grid[jnp.maximum(passed - 1, 0)], grid[jnp.minimum(passed, grid.size - 1)]

@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.core.arrays import sortable
-from jaxsim.core.loops import when
+from jaxsim.core.loops import repeat, when
 
 
 class Line(NamedTuple):
@@ -76,7 +76,7 @@ def search(line: Line, points: Array, group: Array | None, side: str) -> Int[Arr
         )
         return jnp.where(before, row + 1, passed)
 
-    return lax.fori_loop(0, n.bit_length(), halve, jnp.zeros(points.shape, jnp.int32))
+    return repeat(n.bit_length(), halve, jnp.zeros(points.shape, jnp.int32))
 
 
 def _order(key: Array, *_: Array) -> Array:

@@ -9,14 +9,35 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxsim import kernels
-from jaxsim.core.arrays import as_float, as_positive, as_vector, blank_absent, check_choice
+from jaxsim.core import tuning
+from jaxsim.core.arrays import (
+    as_float,
+    as_positive,
+    as_vector,
+    blank_absent,
+    check_choice,
+    full_precision,
+)
 from jaxsim.core.clusters import MISSING, as_cluster
-from jaxsim.estimators.fits import Smoothed
+from jaxsim.core.records import record
 from jaxsim.smoothers.kernel.line import Line, sort_rows, unsort
 from jaxsim.smoothers.kernel.queries import Queries, all_rows, other_rows
 from jaxsim.smoothers.kernel.sums import Sums, kernel_sums
 
-_LEVER = 1e-4  # A local line is trusted up to 1/√_LEVER local standard deviations away.
+
+@record
+class Smoothed:
+    """A kernel estimate at m points, from `smooth`.
+
+    Attributes:
+        value: Of the mean.
+        slope: Of its derivative.
+        density: Of the index's density.
+    """
+
+    value: Float[Array, "m ..."]
+    slope: Float[Array, "m ..."]
+    density: Float[Array, " m"]
 
 
 def check_smoother(kernel: str, degree: int) -> None:
@@ -77,6 +98,7 @@ def smooth(
 
 
 @partial(jax.jit, static_argnums=(6, 7, 8))
+@full_precision
 def _smooth(
     index: Array,
     y: Array,
@@ -223,7 +245,7 @@ def _local_line(sums: Sums) -> tuple[Array, Array, Array]:
     variance = second[0] - first[0] ** 2
     # Far from its rows a local line has too long a lever, and flattens towards the local
     # mean. The hinge is twice differentiable, and exactly 0 for an ordinary point.
-    least = _LEVER * centre**2 + jnp.finfo(centre.dtype).eps ** 1.5
+    least = tuning.LONGEST_LEVER**-2 * centre**2 + jnp.finfo(centre.dtype).eps ** 1.5
     variance = variance + least * jnp.maximum(1 - variance / least, 0) ** 3
     slope = (first[1:] - first[0] * mean) / variance
     return mean, mean - centre * slope, slope

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Inexact
 
+from jaxsim.core.loops import scan
+
 Rows = Inexact[Array, "*batch n"]
 
 
@@ -45,7 +47,7 @@ def sequential(decay: Array, source: Array, *, reverse: bool) -> Array:
         state = row[0] * state + row[1]
         return state, state
 
-    return lax.scan(step, jnp.zeros_like(source[0]), (decay, source), reverse=reverse)[1]
+    return scan(step, jnp.zeros_like(source[0]), (decay, source), reverse=reverse)[1]
 
 
 @partial(jax.jit, static_argnames="reverse")

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxsim.core.loops import scan
 from jaxsim.kernels import Kernel
 from jaxsim.smoothers.kernel.line import Line, search
 from jaxsim.smoothers.kernel.queries import Queries
@@ -138,7 +139,7 @@ def _moments(
             return [t + part.real for t, part in zip(total, parts, strict=True)], None
 
         table = jnp.asarray(waves, jnp.result_type(values.dtype, jnp.complex64))
-        total = lax.scan(add_wave, total, table)[0]
+        total = scan(add_wave, total, table)[0]
     if kernel.window:
         scale = jnp.exp(kernel.rate * jnp.minimum(nearest, 2.0))
         size = len(kernel.window) + orders - 1

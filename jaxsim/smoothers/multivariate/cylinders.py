@@ -9,18 +9,17 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxsim.core import tuning
 from jaxsim.smoothers.multivariate.pairwise import pair_sums, squared_distances
 from jaxsim.smoothers.slices import ranks
 
-_SLABS = 10
-_WIDTH = 0.5
 _SOFTENING = 0.01  # So that a distance of 0 has a derivative.
 
 
 def slab_centres(index: Array, weights: Array) -> Float[Array, " c"]:
     """The index's quantiles at 5%, 15%, ..., 95%, each as the mean of its tenth of the rows."""
-    levels = (jnp.arange(_SLABS, dtype=index.dtype) + 0.5) / _SLABS
-    gaps = jnp.abs(ranks(index, weights).middle[:, None] - levels) * _SLABS
+    levels = (jnp.arange(tuning.SLABS[0], dtype=index.dtype) + 0.5) / tuning.SLABS[0]
+    gaps = jnp.abs(ranks(index, weights).middle[:, None] - levels) * tuning.SLABS[0]
     shares = weights[:, None] * (jnp.maximum(1 - gaps, 0) + 1e-9)
     return index @ shares / shares.sum(0)
 
@@ -40,7 +39,7 @@ class Slabs(NamedTuple):
     def of(cls, z: Array, index: Array, weights: Array, centres: Array) -> "Slabs":
         """For whitened covariates and a standardised index."""
         across = z - jnp.outer(index, (weights * index) @ z / weights.sum())
-        return cls(across, jnp.exp(-(((index[:, None] - centres) / _WIDTH) ** 2) / 2))
+        return cls(across, jnp.exp(-(((index[:, None] - centres) / tuning.SLABS[1]) ** 2) / 2))
 
     def shares(self, weights: Array) -> Float[Array, "n c"]:
         """Each row's share of each slab's weight."""

@@ -10,9 +10,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-T = TypeVar("T")
+from jaxsim.core import tuning
+from jaxsim.core.loops import scan
 
-_HEIGHT, _WIDTH = 256, 512  # Of a tile, which then stays in a CPU's cache.
+T = TypeVar("T")
 
 
 def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
@@ -23,7 +24,7 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
     with zeros, which must add nothing: put their weights among them. Derivatives recompute each
     tile, and so are linear in memory too.
     """
-    count, tiles = len(jax.tree.leaves(centres)[0]), split_rows(rows, _WIDTH)
+    count, tiles = len(jax.tree.leaves(centres)[0]), split_rows(rows, tuning.TILE[1])
     for _ in range(3):  # Each derivative uses one up, and a standard error can take three.
         tile_fn = jax.checkpoint(tile_fn, prevent_cse=False)
 
@@ -32,9 +33,9 @@ def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
             return jax.tree.map(jnp.add, total, tile_fn(centres, rows)), None
 
         shapes = jax.eval_shape(tile_fn, centres, jax.tree.map(lambda a: a[0], tiles))
-        return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
+        return scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
 
-    strips = lax.map(strip, split_rows(centres, _HEIGHT))
+    strips = lax.map(strip, split_rows(centres, tuning.TILE[0]))
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], strips)
 
 
@@ -45,7 +46,7 @@ def pair_forms(
 
     A is symmetric, and `tile_fn(some, others)` gives its entries between two blocks of `rows`.
     """
-    blocks = split_rows((rows, values), _HEIGHT)
+    blocks = split_rows((rows, values), tuning.TILE[0])
 
     def add(total: Array, pair: Any) -> tuple[Array, None]:
         (a, left), (b, right) = (jax.tree.map(itemgetter(k), blocks) for k in pair)
@@ -53,7 +54,7 @@ def pair_forms(
         return total + jnp.where(pair[0] == pair[1], form, 2 * form), None
 
     pairs = np.column_stack(np.triu_indices(len(blocks[1]))).astype(np.int32)
-    return lax.scan(add, jnp.zeros_like(values[0]), pairs)[0]
+    return scan(add, jnp.zeros_like(values[0]), pairs)[0]
 
 
 def squared_distances(a: Float[Array, "m p"], b: Float[Array, "n p"]) -> Float[Array, "m n"]:

@@ -8,12 +8,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import solve
 from jaxsim.core.whitening import Sample
 from jaxsim.smoothers.multivariate.pairwise import pair_sums, squared_distances
 
 # Every local slope points along the index, so more centres would add next to nothing.
-MOST_CENTRES = 1024
 
 
 class Window(NamedTuple):
@@ -63,7 +63,7 @@ class Planes(NamedTuple):
 
 def fit_planes(sample: Sample, metric: Float[Array, "p k"], window: Window) -> Planes:
     """About the rows themselves, or an even subsample of them."""
-    centres = sample.thinned(MOST_CENTRES, sample.weights)
+    centres = sample.thinned(tuning.MOST_CENTRES, sample.weights)
 
     def tile(centres: Array, rows: tuple[Array, ...]) -> tuple[Array, Array]:
         points, w, columns = rows

@@ -1,18 +1,20 @@
 """The penalised coefficients over a grid of (λ1, λ2), on one quadratic approximation."""
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import inverse_root
+from jaxsim.core.loops import repeat
+from jaxsim.core.records import record
+from jaxsim.model.objective import Problem
+from jaxsim.model.partial_index import orthogonal
 from jaxsim.solvers.selection.quadratic import Quadratic
-
-GRID = np.geomspace(0.25, 5, 10)  # Times √(log n / n).
-_REWEIGHTINGS = 3
-_STEPS = 60
 
 # Each penalty's slope, from a coefficient's size, λ, and its size without a penalty.
 PENALTIES: dict[str, Callable[[Array, Array, Array], Array]] = {
@@ -22,9 +24,44 @@ PENALTIES: dict[str, Callable[[Array, Array, Array], Array]] = {
 }
 
 
+@record
+class Path:
+    """Penalised fits; entry [i, j] has λ1 = lambdas[i] on α and λ2 = lambdas[j] on β.
+
+    Coefficients are for every column, with α of norm 1. `bic` is predicted for a refit.
+    """
+
+    lambdas: Float[Array, " g"]
+    coef: Float[Array, "g g p"]
+    linear_coef: Float[Array, "g g p"]
+    bic: Float[Array, "g g"]
+
+    @classmethod
+    def of(
+        cls, supports: Array, points: Array, bic: Array, problem: Problem, direction: Array
+    ) -> "Path":
+        """From standardised coefficients, with the sign of this direction."""
+        index: Any = problem.index
+        coefs, grid = (
+            jax.vmap(orthogonal)(points / index.sd, supports),
+            lambdas(problem.sample.weights.sum()),
+        )
+        signs = jnp.where(points[:, 0] @ (index.head(direction) @ index.columns) < 0, -1, 1)
+        coef = coefs[:, 0] / (signs * jnp.linalg.norm(coefs[:, 0], axis=1))[:, None]
+        arrays = coef, coefs[:, 1] * problem.loss.units()[1], bic
+        return cls(grid, *(a.reshape(grid.size, grid.size, *a.shape[1:]) for a in arrays))
+
+    @property
+    def best(self) -> Int[Array, " 2"]:
+        """The entry with the least BIC; of equals, the first."""
+        bic = jnp.asarray(self.bic)
+        number = bic.reshape(*bic.shape[:-2], -1).argmin(-1)
+        return jnp.stack(jnp.divmod(number, bic.shape[-1]), axis=-1)
+
+
 def lambdas(count: Array) -> Float[Array, " g"]:
     """The grid of each λ."""
-    return GRID.astype(count.dtype) * jnp.sqrt(jnp.log(count) / count)
+    return np.geomspace(*tuning.LAMBDAS, dtype=count.dtype) * jnp.sqrt(jnp.log(count) / count)
 
 
 def penalised(
@@ -57,7 +94,7 @@ def penalised(
             dual = jnp.clip(ahead, -slopes, slopes)
             return ahead - dual, dual
 
-        return lax.fori_loop(0, _STEPS, step, state)
+        return repeat(tuning.LASSO_STEPS, step, state)
 
-    sparse = lax.fori_loop(0, _REWEIGHTINGS, reweigh, (first + 0 * lam, 0 * lam))[0]
+    sparse = repeat(tuning.REWEIGHTINGS, reweigh, (first + 0 * lam, 0 * lam))[0]
     return jnp.where(allowed, (sparse * scale).reshape(-1, 2, p), 0)

@@ -1,32 +1,28 @@
 """A partially linear fit's loss near its optimum, on which other supports are tried cheaply."""
 
 import dataclasses
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Bool, Float
 
+from jaxsim.core import tuning
 from jaxsim.core.algebra import inverse_root, solve
 from jaxsim.core.clusters import cluster_sums
-from jaxsim.core.whitening import Sample
-from jaxsim.model.expansion import profile
-from jaxsim.model.objective import Model
-from jaxsim.model.partial_index import PartialIndex, overlap_metric
-from jaxsim.smoothers.spline import locate, solve_link
-from jaxsim.solvers.implicit import Optimum
-
-_CLEAR = 2.5  # Standard errors.
-_FIRM = 300.0  # A constraint's weight, against a typical coefficient's.
+from jaxsim.model.objective import Problem
+from jaxsim.model.partial_index import overlap_metric
+from jaxsim.solvers.linearised import Linearised
+from jaxsim.solvers.result import Optimum
 
 
 class Quadratic(NamedTuple):
     """loss + (Δ'·matrix·Δ - 2·descent'Δ), for a change Δ in the standardised coefficients."""
 
     loss: Float[Array, ""]  # The sum of squares, or the deviance.
-    freedom: Float[Array, ""]  # The link's.
+    edf: Float[Array, ""]  # The link's.
     variance: Float[Array, ""]
     point: Float[Array, "2 p"]
     descent: Float[Array, " 2*p"]
@@ -37,47 +33,33 @@ class Quadratic(NamedTuple):
 
     @classmethod
     def at(
-        cls, sample: Sample, model: Model, optimum: Optimum, cluster: Array | None, least: Array
+        cls, problem: Problem, optimum: Optimum, cluster: Array | None, least: Array
     ) -> "Quadratic":
-        """Gauss-Newton's, in every coefficient whatever the support.
-
-        `least` is added to the noise's variance.
-        """
-        index, (direction, link, penalty, *_) = model.indexer, optimum
-        assert isinstance(index, PartialIndex)
-        working, free = sample, model._replace(indexer=dataclasses.replace(index, is_free=True))
-        if link is not None:
-            working, residuals = model.working(
-                sample, model.spline(sample, direction, link), model.no_link(sample)[1]
-            )
-        at = profile(
-            sample, working, free, direction, partial(solve_link, model.basis, penalty=penalty)
+        """Gauss-Newton's, in every coefficient whatever the support; `least` adds to the noise."""
+        index: Any = problem.index
+        line = Linearised.of(
+            problem._replace(index=dataclasses.replace(index, is_free=True)), optimum
         )
-        residuals = at.residuals if link is None else residuals
-        both = jnp.kron(jnp.eye(2, dtype=direction.dtype), index.columns)
-        variance = residuals.variance + least
-        place, w = locate(model.basis, index.values(sample, direction)), working.weights
-        pulled = w * (model.net(working, direction).y - place.evaluate(at.link.coef))
+        at, w, direction = line.at, line.weights, optimum.direction
+        both, variance = block_diag(index.columns, index.columns), at.residuals.dispersion + least
         # What is left of each column once the others are allowed for.
-        own = sample.z @ jnp.linalg.inv(index.columns).T
+        own = problem.sample.z @ jnp.linalg.inv(index.columns).T
 
         def inflation(factor: Array) -> Array:
-            scores = (pulled * factor)[:, None] * own
+            scores = (w * line.residual * factor)[:, None] * own
             scores = scores if cluster is None else cluster_sums(scores, cluster)
             return jnp.sum(scores**2, axis=0) / (variance * (w * factor**2) @ own**2)
 
-        factors = jnp.stack([place.evaluate(at.link.coef, 1), jnp.ones_like(w)])
-        return cls(
-            residuals.rss,
-            at.link.freedom,
-            variance,
-            index.standardised(direction),
-            at.descent @ both,
-            both.T @ at.curvature.matrix @ both,
+        factors = jnp.stack(
+            [line.place.evaluate(line.basis.cubics @ at.link.coef, 1), jnp.ones_like(w)]
+        )
+        near = index.standardised(direction), at.descent @ both, both.T @ at.curvature.matrix @ both
+        columns = (
             index.head(direction) @ index.columns,
             index.sd,
             jnp.fmax(*lax.map(inflation, factors)).clip(1),
         )
+        return cls(at.residuals.deviance, at.link.edf, variance, *near, *columns)
 
     def held(self, allowed: Array, shared: Array, firmness: float) -> tuple[Array, Array]:
         """The matrix and right-hand side for the coefficients themselves, over those `allowed`.
@@ -104,7 +86,9 @@ class Quadratic(NamedTuple):
     def restricted(self, supports: Bool[Array, "c 2 p"]) -> tuple[Float[Array, "c 2 p"], Array]:
         """The best coefficients on each support, and the loss there."""
         points = solve(
-            *jax.vmap(lambda support: self.held(support, support.all(0), _FIRM))(supports)
+            *jax.vmap(lambda support: self.held(support, support.all(0), tuning.CONSTRAINT_WEIGHT))(
+                supports
+            )
         )
         change = points - self.point.ravel()
         rise = jnp.sum(change * (change @ self.matrix - 2 * self.descent), axis=1)
@@ -122,7 +106,7 @@ class Quadratic(NamedTuple):
         """
         (s, t), both = self.point, support.all(0)
         z = jnp.abs(s) / self._replace(sd=jnp.ones_like(s)).errors(support, both)[0]
-        shared = both & ((z > _CLEAR) | (z == z.max()))
+        shared = both & ((z > tuning.CLEAR_COEFFICIENT) | (z == z.max()))
         metric = overlap_metric(self.sd, shared)
         slope = jnp.where(jnp.all(both == support[0]), metric @ (s * t) / (metric @ s**2), 0)
         back = jnp.eye(2 * s.size, dtype=s.dtype) + slope * jnp.eye(

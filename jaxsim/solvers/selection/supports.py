@@ -5,25 +5,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxsim.core.loops import select, when
-from jaxsim.core.whitening import Sample
-from jaxsim.estimators.fits import Spec
-from jaxsim.model.objective import Model
-from jaxsim.model.partial_index import PartialIndex
-from jaxsim.solvers.multistart import Found, run_race
-from jaxsim.solvers.selection.path import GRID, penalised
+from jaxsim.core import tuning
+from jaxsim.core.loops import select, when, while_loop
+from jaxsim.core.status import Status
+from jaxsim.model.setup import Setup
+from jaxsim.model.spec import Spec
+from jaxsim.solvers.multistart import multistart
+from jaxsim.solvers.result import Optimum, SolverResult, Starts
+from jaxsim.solvers.selection.path import Path, penalised
 from jaxsim.solvers.selection.quadratic import Quadratic
-from jaxsim.solvers.starts import Finalists
-
-_MOST_REFITS = 40
-_FIRST_STEPS = 30
-_PATH_REFITS = 3
-_SLACK = 3.0  # In BIC: how far behind a support may be predicted, and still be refitted.
-_STRAIGHT = 2.5  # Degrees of freedom.
-_PURE_SLACK = 60.0  # The same for the index alone, which is predicted badly.
 
 
 class Candidates(NamedTuple):
@@ -37,8 +29,7 @@ class Candidates(NamedTuple):
 class Chosen(NamedTuple):
     """The best refit so far."""
 
-    found: Found
-    support: Bool[Array, "2 p"]
+    result: SolverResult
     bic: Float[Array, ""]
 
 
@@ -50,38 +41,29 @@ class _State(NamedTuple):
     path: Candidates  # With the penalised coefficients as its points.
     moves: Candidates  # Next to the best.
     support: Bool[Array, "2 p"]  # The next to refit,
-    finalists: Finalists  # from these.
+    starts: Starts  # from these.
     is_done: Array
 
 
 def choose_support(
-    sample: Sample,
-    model: Model,
-    finalists: Finalists,
-    linear: tuple[Array, Array],
-    cluster: Array | None,
-    width: Array | None,
-    spec: Spec,
-) -> tuple[Chosen, Candidates]:
+    setup: Setup, starts: Starts, slopes: Array, least: Array, spec: Spec
+) -> SolverResult:
     """Fit with every column allowed, and trace the penalised path from there.
 
     Refit the path's best few without a penalty. Then, while BIC falls, add, drop or move one
-    covariate, or try the index alone. `linear` holds the standardised slopes of a linear model, to
-    start that from, and the least variance that counts as noise.
+    covariate, or try the index alone, from a linear model's `slopes`. `least` is the least variance
+    that counts as noise.
     """
-    index, count = model.indexer, sample.weights.sum()
-    assert isinstance(index, PartialIndex)
+    index: Any = setup.problem.index
+    count, trend = setup.problem.sample.weights.sum(), index.by_column(slopes)
     allowed, charge = index.support, spec.bic_weight * jnp.log(count)
-    trend, least = linear
 
     def bic(near: Quadratic, loss: Array, supports: Array, noise: Any) -> Array:
-        fit = (
-            count * jnp.log(jnp.maximum(loss, 0) / count + least)
-            if model.likelihood is None
-            else loss / noise[0]
-        )
+        fit = loss / noise[0]
+        if setup.problem.loss.is_quadratic:
+            fit = count * jnp.log(jnp.maximum(loss, 0) / count + least)
         free = supports.sum(-2) @ noise[1] - 1 - supports.all(-2).any(-1)
-        return jnp.nan_to_num(fit + 2 * near.freedom + charge * free, nan=jnp.inf)
+        return jnp.nan_to_num(fit + 2 * near.edf + charge * free, nan=jnp.inf)
 
     def scored(near: Quadratic, supports: Array, noise: Any) -> Candidates:
         points, losses = near.restricted(supports)
@@ -89,15 +71,14 @@ def choose_support(
         return Candidates(supports, points, jnp.where(supports[:, 0].any(1), predicted, jnp.inf))
 
     def refit(state: _State) -> _State:
-        own, is_first = model._replace(indexer=index.on(state.support)), state.refits == 0
+        own, is_first = setup.problem._replace(index=index.on(state.support)), state.refits == 0
         # The first is only a point to expand about, and wanders if the link is straight.
-        most: Any = jnp.where(is_first, min(spec.max_steps, _FIRST_STEPS), spec.max_steps)
-        found = run_race(
-            sample, own, state.finalists, width, dataclasses.replace(spec, max_steps=most)
+        most: Any = jnp.where(
+            is_first, min(spec.max_steps, tuning.FIRST_REFIT_STEPS), spec.max_steps
         )
-        near, shared = Quadratic.at(sample, own, found.optimum, cluster, least).with_users_line(
-            state.support
-        )
+        found = multistart(own, state.starts, dataclasses.replace(spec, max_steps=most))
+        near = Quadratic.at(own, found.optimum, setup.cluster, least)
+        near, shared = near.with_users_line(state.support)
         noise = select(is_first, (near.variance, near.inflation), state.noise)
         sizes = 1 / near.errors(allowed, shared)
 
@@ -106,13 +87,13 @@ def choose_support(
             supports = _feasible(points != 0, jnp.abs(points) * sizes)
             return scored(near, supports, noise)._replace(points=points * supports)
 
-        new = Chosen(found, state.support, bic(near, near.loss, state.support, noise))
+        new = Chosen(found, bic(near, near.loss, state.support, noise))
         wins = is_first | (new.bic < state.best.bic)
         moves = scored(
             near, _neighbours(state.support, allowed, jnp.abs(near.point) * sizes), noise
         )
         # Where the link hardly bends α is poorly known, and so is what the index alone would lose.
-        is_near = allowed.all() & ~is_first & (moves.bic[-1] < new.bic + _PURE_SLACK)
+        is_near = allowed.all() & ~is_first & (moves.bic[-1] < new.bic + tuning.INDEX_ALONE_SLACK)
         pure = jnp.stack([trend, 0 * trend]), jnp.where(is_near, new.bic, jnp.inf)
         moves = Candidates(
             moves.supports, moves.points.at[-1].set(pure[0]), moves.bic.at[-1].set(pure[1])
@@ -123,16 +104,20 @@ def choose_support(
             state.tried.at[state.refits].set(state.support),
         )
 
-        late = path._replace(bic=jnp.where(state.refits < _PATH_REFITS, path.bic, jnp.inf))
+        late = path._replace(bic=jnp.where(state.refits < tuning.PATH_REFITS, path.bic, jnp.inf))
         pool = jax.tree.map(lambda *parts: jnp.concatenate(parts), late, moves)
         is_tried = (pool.supports[:, None] == tried).all((2, 3)).any(1)
         k = jnp.argmin(predicted := jnp.where(is_tried, jnp.inf, pool.bic))
         start = index.on(pool.supports[k]).whitened(pool.points[k])
-        rank = jnp.full_like(finalists.rank, jnp.inf).at[0].set(0)
-        ahead = finalists._replace(directions=finalists.directions.at[0].set(start), rank=rank)
+        rank = jnp.full_like(starts.rank, jnp.inf).at[0].set(0)
+        ahead = starts._replace(directions=starts.directions.at[0].set(start), rank=rank)
         # Under a straight link every split fits alike, so a refit must promise a gain.
-        slack = jnp.where((best.found.freedom < _STRAIGHT) & (state.refits > 1), -1, _SLACK)
-        is_done = ~(predicted[k] < best.bic + slack) | (state.refits + 1 >= _MOST_REFITS)
+        slack = jnp.where(
+            (best.result.optimum.edf < tuning.STRAIGHT_EDF) & (state.refits > 1),
+            -1,
+            tuning.BIC_SLACK,
+        )
+        is_done = ~(predicted[k] < best.bic + slack) | (state.refits + 1 >= tuning.MOST_REFITS)
         return _State(
             state.refits + 1, tried, best, noise, path, moves, pool.supports[k], ahead, is_done
         )
@@ -141,20 +126,28 @@ def choose_support(
         points = jnp.zeros((size, *allowed.shape), count.dtype)
         return Candidates(points != 0, points, points[:, 0, 0])
 
-    unfitted = Found.blank(model, finalists.directions[0])
+    faults = dict.fromkeys(
+        (Status.NOT_CONVERGED, Status.NO_SIGNAL, Status.STARTS_DISAGREE), count < 0
+    )
+    unfitted = SolverResult(
+        Optimum.first(setup.problem, starts.directions[0]), index, jnp.int32(0), faults, {}
+    )
     first = _State(
         jnp.int32(0),
-        blank(_MOST_REFITS).supports,
-        Chosen(unfitted, allowed, count),
+        blank(tuning.MOST_REFITS).supports,
+        Chosen(unfitted, count),
         (count, trend),
-        blank(GRID.size**2),
+        blank(tuning.LAMBDAS[2] ** 2),
         blank(4 * trend.size + 1),
         allowed,
-        finalists,
+        starts,
         jnp.zeros((), bool),
     )
-    last = lax.while_loop(lambda state: ~state.is_done, refit, first)
-    return last.best, last.path
+    last = while_loop(lambda state: ~state.is_done, refit, first)
+    result = last.best.result
+    return result._replace(
+        fields={"path": Path.of(*last.path, setup.problem, result.optimum.direction)}
+    )
 
 
 def _neighbours(support: Array, allowed: Array, sizes: Array) -> Bool[Array, "4*p+1 2 p"]:

@@ -9,25 +9,21 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.core.arrays import MAX_COVARIATES
+from jaxsim.core import tuning
 from jaxsim.core.status import Status
-from jaxsim.core.whitening import Sample
-from jaxsim.estimators.fits import Scaling
-from jaxsim.model.loss import Likelihood
-
-MAX_PAIRED_ROWS = 2**18  # For methods that visit every pair.
-MAX_KERNEL_COVARIATES = 100
+from jaxsim.core.whitening import Sample, Scaling
+from jaxsim.model.loss import Loss
 
 
-class Problem(NamedTuple):
+class Data(NamedTuple):
     """The data, in working units and as given; absent rows hold finite numbers."""
 
     sample: Sample
-    tame_weights: Float[Array, " n"]  # Unusual rows count less; z is white under these.
+    robust_weights: Float[Array, " n"]  # Unusual rows count less; z is white under these.
     x: Float[Array, "n p"]
     y: Float[Array, " n"]
     scaling: Scaling
-    likelihood: Likelihood | None
+    loss: Loss
     relative_bandwidth: Float[Array, ""] | None
 
     @property
@@ -39,7 +35,7 @@ class Problem(NamedTuple):
         """The user's bandwidth, or else this one."""
         return rule if self.relative_bandwidth is None else self.relative_bandwidth
 
-    def weighted(self, weights: Array) -> "Problem":
+    def weighted(self, weights: Array) -> "Data":
         """The same rows under other weights."""
         return self._replace(sample=self.sample._replace(weights=weights))
 
@@ -53,39 +49,38 @@ class Estimate(NamedTuple):
     overfit: Array | float = 1.0  # A factor on the influence rows.
 
 
-class Recipe(abc.ABC):
+class DirectEstimator(abc.ABC):
     """A direct estimator. Subclasses are frozen dataclasses of their static options."""
 
     whitens: ClassVar[bool] = True
-    smooths: ClassVar[bool] = True  # If so, a link is cheap beside the fit, and comes with it.
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
     needs_continuous: ClassVar[bool] = False
     max_rows: ClassVar[float] = float("inf")
-    max_covariates: ClassVar[int] = MAX_COVARIATES
+    max_covariates: ClassVar[int] = tuning.MAX_COVARIATES
 
-    def tune(self, problem: Problem) -> Any:
+    def tune(self, data: Data) -> Any:
         """Do any search, and return arrays for `solve`. They have no derivative."""
         return None
 
     @abc.abstractmethod
-    def solve(self, problem: Problem, tuning: Any) -> Estimate:
+    def solve(self, data: Data, tuned: Any) -> Estimate:
         """Finish. The first direction's derivative in the weights gives the standard errors."""
 
-    def tune_for_errors(self, problem: Problem, tuning: Any) -> Any:
+    def tune_for_errors(self, data: Data, tuned: Any) -> Any:
         """The tuning at which to take that derivative."""
-        return tuning
+        return tuned
 
 
 def weight_influence(
-    estimate_fn: Callable[[Problem], Float[Array, " p"]], problem: Problem
+    estimate_fn: Callable[[Data], Float[Array, " p"]], data: Data
 ) -> tuple[Float[Array, " p"], Float[Array, "n p"]]:
     """An estimate, and w_i·∂estimate/∂w_i for each row: the bootstrap, to first order."""
-    weights = problem.sample.weights
-    value, pull_back = jax.vjp(lambda w: estimate_fn(problem.weighted(w)), weights)
+    weights = data.sample.weights
+    value, pull_back = jax.vjp(lambda w: estimate_fn(data.weighted(w)), weights)
     # Several at once share each kernel's values, but memory grows with their number.
     p = value.size
-    batches = -(-p // max(1, min(8, 2**22 // problem.sample.z.size)))
+    batches = -(-p // max(1, min(tuning.AT_ONCE, 2**22 // data.sample.z.size)))
     directions = jnp.eye(p + -p % batches, p, dtype=value.dtype).reshape(batches, -1, p)
     (rows,) = lax.map(jax.vmap(pull_back), directions)
     return value, jnp.where(weights > 0, weights * rows.reshape(-1, weights.size)[:p], 0).T

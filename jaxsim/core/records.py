@@ -1,0 +1,34 @@
+"""Records: frozen pytrees, whose arrays gain a leading axis under `vmap`."""
+
+import dataclasses
+import pickle
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+from jax import export
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """A field that is part of a record's structure, and so is not traced."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
+def record(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass and a pytree, which an exported function may return."""
+    cls = jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+    if cls.__module__.startswith("jaxsim."):  # A user's class may be defined twice, in a notebook.
+        export.register_pytree_node_serialization(
+            cls,
+            serialized_name=f"jaxsim.{cls.__name__}",
+            serialize_auxdata=pickle.dumps,
+            deserialize_auxdata=pickle.loads,
+        )
+    return cls
+
+
+def exportable(cls: type[T]) -> type[T]:
+    """Let an exported function return this NamedTuple."""
+    return export.register_namedtuple_serialization(cls, serialized_name=f"jaxsim.{cls.__name__}")

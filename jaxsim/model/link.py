@@ -1,0 +1,102 @@
+"""A fitted link, as a value that can be called."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxsim.core.arrays import as_float, full_precision
+from jaxsim.core.records import record, static
+from jaxsim.families import Family
+from jaxsim.model.loss import Loss
+from jaxsim.smoothers.kernel.local import smooth
+from jaxsim.smoothers.spline import Place
+
+
+@record
+class Link:
+    """A fitted link g, as in `fit.link` and the result of `spline_smooth`.
+
+    Calling it on values u of the index x @ coef, of any shape, gives the mean response there:
+    inverse_link(g(u) + offset). The offset is any linear part, measured from its mean.
+
+    Example:
+        >>> jaxsim.sls(x, y).link(jnp.linspace(-1, 1, 5)).shape
+        (5,)
+    """
+
+    origin: Float[Array, ""]  # The link is a function of (u - origin)·scale, of sd about 1.
+    scale: Float[Array, ""]
+
+    def __call__(self, index: ArrayLike, offset: ArrayLike = 0.0) -> Array:
+        """The mean response at these values of the index."""
+        if self.origin.ndim:
+            raise ValueError(
+                "This is a batch of links. Pick one, as fits[0].link, or use jax.vmap."
+            )
+        return _call(self, as_float("index", index), as_float("offset", offset))
+
+    def at(self, standardised: Float[Array, " m"], offset: Array | float) -> Float[Array, " m"]:
+        """The same, for a standardised index."""
+        raise NotImplementedError
+
+
+@jax.jit
+@full_precision
+def _call(link: Link, index: Array, offset: Array) -> Array:
+    index, offset = jnp.broadcast_arrays(index, offset)
+    return link.at((index.ravel() - link.origin) * link.scale, offset.ravel()).reshape(index.shape)
+
+
+@record
+class SplineLink(Link):
+    """A cubic spline. It holds no training row."""
+
+    knots: Float[Array, " cells+1"]
+    cubics: Float[Array, "cells 4"]
+    ends: Float[Array, " 2"]  # Of the data.
+    horizon: Float[Array, ""]  # How far beyond them the last slope is trusted.
+    tilt: Float[Array, ""]  # A line that the link has taken over from a linear part.
+    loss: Loss
+
+    def predictor(self, standardised: Array) -> Array:
+        """f. Beyond the data it leaves along its tangent, and levels off over the `horizon`."""
+        inside = jnp.clip(standardised, *self.ends)
+        place, beyond = (
+            Place.of(self.knots, inside),
+            jnp.tanh((standardised - inside) / self.horizon),
+        )
+        tangent = place.evaluate(self.cubics, 1) * self.horizon * beyond
+        return (
+            place.evaluate(self.cubics)
+            + tangent
+            + jnp.where(self.tilt == 0, 0, self.tilt * standardised)
+        )
+
+    def at(self, standardised: Array, offset: Array | float) -> Array:
+        return self.loss.mean(self.predictor(standardised) + offset / self.loss.units()[1])
+
+
+@record
+class KernelLink(Link):
+    """A local mean or line. With a linear part it is on the scale of the family's link."""
+
+    index: Float[Array, " n"]
+    response: Float[Array, " n"]
+    weights: Float[Array, " n"] | None
+    bandwidth: Float[Array, ""]
+    family: Family
+    kernel: str = static()
+    degree: int = static()
+    has_offset: bool = static()
+
+    def at(self, standardised: Array, offset: Array | float) -> Array:
+        def local(degree: int) -> Array:
+            rows = self.index, self.response, self.bandwidth
+            return smooth(
+                *rows, at=standardised, kernel=self.kernel, degree=degree, weights=self.weights
+            ).value
+
+        if self.has_offset:
+            return self.family.inverse_link(local(1) + offset)
+        value = self.family.confine(local(1), local(0)) if self.degree else local(0)
+        return jnp.clip(value, self.family.lower, self.family.upper)

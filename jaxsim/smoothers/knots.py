@@ -1,0 +1,65 @@
+"""Where the spline's knots go.
+
+They start evenly spaced in asinh(u/2), for a standardised index u, so that they thin out in the
+tails. A `grid` holds them on that scale, from -1 to 1. It changes only in steps, so it has no
+derivative in the data.
+"""
+
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxsim.core import tuning
+
+if TYPE_CHECKING:
+    from jaxsim.smoothers.spline import Moments
+
+# Legendre's polynomials on a cell, one a row.
+_LEGENDRE = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [-1 / 12, 0, 1, 0], [0, -3 / 20, 0, 1]])
+
+
+def even_grid(size: int, like: Array) -> Float[Array, " cells+1"]:
+    """The first grid, for a basis of this size."""
+    return jnp.asarray(np.linspace(-1, 1, size - 2), like.dtype)
+
+
+def place_knots(grid: Array, reach: Array) -> Float[Array, " cells+1"]:
+    """The knots of an index that lies within ±`reach`."""
+    return 2 * jnp.sinh(grid * jnp.arcsinh(reach / 2))
+
+
+def even_width(knots: Array, index: Array) -> Array:
+    """The width that a cell had at these values of the index, before any knot moved."""
+    return 2 * jnp.arcsinh(knots[-1] / 2) / (knots.size - 1) * jnp.sqrt(4 + index**2)
+
+
+def refined_grid(
+    grid: Array, moments: "Moments", cubics: Float[Array, "cells 4"]
+) -> tuple[Array, Bool[Array, ""]]:
+    """Crowd the knots where a fitted link is too sharp for them; and whether it is anywhere.
+
+    That is where the residuals have a clear pattern within a cell, and the link bends hard in it
+    or next to it. Without the bend, the pattern is a fault of the model that no knot should chase.
+    """
+    powers, legendre, counts = moments.powers, _LEGENDRE.astype(grid.dtype), moments.powers[:, 0, 0]
+    residuals = moments.products - jnp.sum(powers * cubics[:, None], axis=2)
+    squares = moments.squares - jnp.sum((moments.products + residuals) * cubics, axis=1)
+    variance = jnp.maximum(squares.sum() / counts.sum(), tuning.LEAST_NOISE)
+    sizes = jnp.einsum("ai,cij,aj->ca", legendre, powers, legendre) + 0.01
+    pattern = jnp.max((residuals @ legendre.T) ** 2 / sizes, axis=1)
+    is_clear = pattern > tuning.CLEAR_PATTERN * jnp.maximum(variance, squares / (counts + 1))
+    is_bent = jnp.abs(cubics[:, 2:]).sum(1) > tuning.HARD_BEND * jnp.sqrt(variance)
+    is_coarse = is_clear & _or_next_to(is_bent) & (counts > tuning.LEAST_CELL_ROWS)
+    shares = jnp.where(
+        is_coarse, 4, jnp.where(_or_next_to(is_coarse), 2, jnp.where(counts > 1, 1, 0.3))
+    )
+    edges = jnp.pad(jnp.cumsum(shares.astype(grid.dtype)), (1, 0))
+    return jnp.interp(
+        edges[-1] * (1 + even_grid(grid.size + 2, grid)) / 2, edges, grid
+    ), is_coarse.any()
+
+
+def _or_next_to(marks: Array) -> Array:
+    return marks | jnp.roll(marks, 1) | jnp.roll(marks, -1)
