@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.interpolate import BSpline
 
 SHARED = Path(__file__).parents[2] / "shared"
 THETA = np.array([1, -2, 0.5])
@@ -79,3 +80,17 @@ def dense_density(
 def dense_criterion(coef, h, x, y, kernel, degree, weights):
     fitted, _ = dense_smooth(x @ coef, y, h, kernel, degree, weights, leave_one_out=True)
     return jnp.average((y - fitted) ** 2, weights=weights)
+
+
+def dense_spline(u, knots):
+    """SciPy's cubic B-splines at u, their slopes, and the matrix of ∫g″² by quadrature.
+
+    A cell that is narrower than an even one in asinh(u/2) counts as if it had that width.
+    """
+    knots = np.asarray(knots)
+    splines = BSpline(np.pad(knots, 3, "edge"), np.eye(knots.size + 2), 3)
+    widths, middles = np.diff(knots), (knots[1:] + knots[:-1]) / 2
+    even = 2 * np.arcsinh(knots[-1] / 2) / widths.size * np.sqrt(4 + middles**2)
+    bends = np.vstack([splines(middles + side * widths / 12**0.5, 2) for side in (-1, 1)])
+    weights = np.tile(widths / 2 * np.minimum(widths / even, 1) ** 3, 2)
+    return splines(u), splines(u, 1), bends.T * weights @ bends

@@ -7,8 +7,8 @@ import pytest
 from oracle import KERNELS, dense_density, dense_shares
 from scipy.special import ndtr
 
+from jaxsim.core import tuning
 from jaxsim.core.clusters import MISSING
-from jaxsim.smoothers.kernel import conditional
 from jaxsim.smoothers.kernel.conditional import density_at, leave_out_density, quantiles_at
 
 pytestmark = pytest.mark.xdist_group("conditional")
@@ -56,7 +56,7 @@ def test_left_out_density_matches_the_dense_oracle(kernel, cluster):
 
 def test_padding_a_shift_and_going_node_by_node_change_nothing(monkeypatch):
     padded = fast(holes(INDEX), holes(Y), H, SD, "matern", 1.0 * PRESENT)
-    monkeypatch.setattr(conditional, "_CACHED_ROWS", 0)
+    monkeypatch.setattr(tuning, "CACHED_ROWS", 0)
     bare = fast(INDEX[PRESENT], Y[PRESENT] + 12.345, H, SD, "matern")
     np.testing.assert_allclose(padded[PRESENT], bare, atol=1e-11)
 

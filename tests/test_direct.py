@@ -11,13 +11,12 @@ from scipy import integrate, linalg
 
 import jaxsim
 from jaxsim import Status
-from jaxsim.estimators.direct import names
+from jaxsim.estimators.direct.names import DIRECT
 
-DIRECT = [fit_fn.__name__ for fit_fn in names.DIRECT]
 pytestmark = pytest.mark.xdist_group("direct")
 
 N, SMALL = 400, 83
-FITS = {name: entry.fit_fn for name, entry in DIRECT.items()}
+FITS = {fit_fn.__name__: fit_fn for fit_fn in DIRECT}
 del FITS["cylinder_estimate"]  # It is tested beside `cylinder_test`.
 FITS["huh_park"] = partial(jaxsim.huh_park, family="bernoulli")
 TRENDS = ["uade", "dwade", "horowitz_hardle", "iade", "huh_park", "pls", "monotone_rank"]

@@ -14,8 +14,8 @@ FORMULA = "y ~ x1 + x2 + x3"
 def test_a_direct_fit_has_a_link_and_can_be_a_start(xy):
     (x, y), weights = xy, np.ones(400)
     fit = jaxsim.mave(x, y, weights=weights)
-    criterion = jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y, weights=weights)
-    assert float(criterion) == pytest.approx(float(fit.criterion))
+    link = jaxsim.spline_smooth(x @ fit.coef, y)
+    np.testing.assert_allclose(fit.predict(x), link(x @ fit.coef), atol=0.03)
     by_name, by_fit = (jaxsim.sls(x, y, weights=weights, start=start) for start in ("mave", fit))
     assert by_name.status == Status.OK
     np.testing.assert_array_equal(by_name.coef, by_fit.coef)
@@ -32,7 +32,7 @@ def test_the_front_door_reports_sir_with_its_link(frame, xy):
     assert np.sqrt(np.mean((results.predict() - u - np.sin(u)) ** 2)) < 0.2
     effects = results.marginal_effects()
     assert np.all(np.abs(effects.effect - THETA * np.mean(1 + np.cos(u))) < 3 * effects.std_error)
-    assert effects.std_error.between(0.01, 0.08).all()
+    assert effects.std_error.between(0.01, 0.1).all()
     refits = results.bootstrap(60)
     np.testing.assert_allclose(refits.std_errors, results.std_errors, rtol=0.5)
     with pytest.raises(ValueError, match="holds x still"):

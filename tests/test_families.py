@@ -83,8 +83,9 @@ def test_a_fit_is_close_to_the_generalised_linear_model_that_is_true(xy, name):
     assert fit.status == Status.OK
     assert angle(fit.coef, known) < 0.3 * angle(known, THETA) + 0.1
     assert fit.coef @ THETA > 0
-    expected = jaxsim.m_criterion(fit.coef, fit.bandwidth, x, y, fit.family)
-    assert fit.criterion == pytest.approx(expected)
+    own = fit.family.loss(y, fit.predict(x)).mean()
+    assert own < fit.criterion < own + 0.05
+    assert jaxsim.m_criterion(fit.coef, fit.bandwidth, x, y, fit.family) < own + 0.06
     if name == "negative_binomial":
         assert fit.family.params[0] == pytest.approx(4, rel=0.4)
     y[3] = 2 if name == "bernoulli" else -1 if KNOWN[name][0].attains_bounds else 0

@@ -115,5 +115,5 @@ def test_predictions_are_the_fits_and_effects_are_their_differences(seed):
             values = data[name].astype(float)
             expected[name] = difference(name, values + 0.1, values - 0.1) / 0.2
     assert effects[list(expected)].to_dict() == pytest.approx(
-        expected, rel=0.12, abs=0.01, nan_ok=True
+        expected, rel=0.03, abs=0.01, nan_ok=True
     )

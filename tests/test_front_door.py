@@ -1,5 +1,6 @@
 import pickle
 
+import chex
 import jax
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy import stats
 
 import jaxsim
 from jaxsim import DataError, FitWarning
-from jaxsim.frontend.analysis import analyse
+from jaxsim.frontend import analysis
 
 pytestmark = pytest.mark.xdist_group("front_door")
 
@@ -83,11 +84,10 @@ def test_order_of_rows_and_columns_does_not_matter(frame):
     np.testing.assert_allclose(swapped.coef[base.coef.index], base.coef, rtol=1e-5)
 
 
-def test_similar_sizes_share_one_compilation(frame):
+def test_similar_sizes_share_one_compilation(frame, monkeypatch):
     jaxsim.fit(FORMULA, frame)
-    before = analyse._cache_size()
-    jaxsim.fit("y ~ . - 1", frame.iloc[:391], weights=np.ones(391))
-    assert analyse._cache_size() == before
+    monkeypatch.setattr(analysis, "uncertainty", chex.assert_max_traces(analysis.uncertainty, 0))
+    assert jaxsim.fit("y ~ . - 1", frame.iloc[:391], weights=np.ones(391)).n == 391
 
 
 def test_missing_rows_are_dropped_and_counted(frame):
@@ -225,7 +225,7 @@ def test_bad_options_are_named(frame, options, message):
     [
         ({"y": np.random.default_rng(1).normal(size=400)}, {}, "better than chance"),
         ({x: lambda d, x=x: d[x].round() for x in ("x1", "x2", "x3")}, {}, "No covariate is cont"),
-        ({"x2": lambda d: d.x2.mask(d.index == 3, 1e6)}, {}, r"wild value of 'x2'.*\(1 of 400\)"),
+        ({"x2": lambda d: d.x2.mask(d.index == 3, 1e6)}, {}, r"outlier in 'x2'.*\(1 of 400\)"),
         ({"y": lambda d: d.x2 + 0.1 * np.cos(99 * d.x3)}, {"chart": "first"}, "Put 'x2' first"),
         ({}, {"max_steps": 1, "start": {"x2": 1, "x1": 2, "x3": 0}}, "before it converged"),
     ],

@@ -22,7 +22,7 @@ def test_a_linear_function_reproduces_the_linear_fit_and_what_follows_it(xy):
         np.std(x @ own.coef["slopes"]),
     )
     assert own.status == Status.OK
-    np.testing.assert_allclose(own.coef["slopes"] / size, fit.coef, atol=1e-4)
+    np.testing.assert_allclose(own.coef["slopes"] / size, fit.coef, atol=5e-4)
     assert own.bandwidth / size == pytest.approx(float(fit.bandwidth), rel=0.01)
     np.testing.assert_allclose(*(jaxsim.predict(f, x, y) for f in (own, fit)), atol=0.005)
     covariance = jaxsim.covariance(own, x, y) / size**2

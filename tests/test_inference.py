@@ -3,8 +3,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from oracle import THETA, dense_smooth
-from scipy.interpolate import BSpline
+from oracle import THETA, dense_smooth, dense_spline
 from scipy.linalg import null_space
 
 import jaxsim
@@ -39,18 +38,11 @@ def fit_and_covariance(x, y):
 
 def plain_sandwich(fit, x, y):
     """The documented recipe on the sphere, with SciPy's B-splines and an n×n smoother."""
-    _, scaling, reach, direction, _, penalty, *_ = jax.device_get(fit.solution)
-    theta = scaling.whitener @ direction
+    scaling, optimum = jax.device_get((fit.solution.scaling, fit.solution.optimum))
+    direction, theta = optimum.direction, scaling.whitener @ optimum.direction
     u = (x - scaling.centre) @ theta
-    spacing = 2 * np.arcsinh(reach / 2) / 45
-    knots = spacing * (np.arange(52) - 25.5)
-    splines = BSpline(knots, np.eye(48), 3)
-    basis = splines(np.arcsinh(u / 2))
-    slopes = splines(np.arcsinh(u / 2), 1) / np.sqrt(4 + u**2)[:, None]
-    gaps = np.cosh((knots[2:-3] + knots[3:-2]) / 2)
-    bends = np.diff(np.diff(np.eye(48), axis=0) / gaps[:, None], axis=0)
-    roughness = bends.T @ np.diag(2 / (gaps[1:] + gaps[:-1])) @ bends
-    solver = np.linalg.solve(basis.T @ basis + 2.5 * penalty * roughness, basis.T)
+    basis, slopes, roughness = dense_spline(u, fit.knots)
+    solver = np.linalg.solve(basis.T @ basis + 2.5 * optimum.penalty * roughness, basis.T)
     smoother, free = basis @ solver, scaling.whitener @ null_space(direction[None])
     sphere = (np.eye(len(theta)) - np.outer(theta, theta) / (theta @ theta)) / np.linalg.norm(theta)
     d = (slopes @ solver @ y)[:, None] * (x - scaling.centre) @ free
@@ -123,10 +115,10 @@ def test_other_charts_follow_by_the_delta_method(xy, chart):
     np.testing.assert_allclose(jaxsim.covariance(fit, x, y, chart=chart), expected, atol=1e-14)
 
 
-def test_predictions_are_the_fits_smoother_at_new_points(xy):
+def test_a_kernels_predictions_are_its_smooth_at_new_points(xy):
     x, y = xy
     weights = np.random.default_rng(1).uniform(0.2, 3, 400)
-    fit = jaxsim.sls(x, y, weights=weights)
+    fit = jaxsim.sls(x, y, weights=weights, kernel="matern")
     at = np.vstack([x[:4] + 0.1, 50 * THETA])
     dense = jax.jit(partial(dense_smooth, kernel="matern", degree=0))
     expected, _ = dense(x @ fit.coef, y, fit.bandwidth, weights=weights, at=at @ fit.coef)

@@ -122,12 +122,12 @@ def test_missing_rows_are_dropped_and_text_is_not_a_factor(method):
 
 
 @every
-def test_one_wild_value_barely_moves_the_direction(method):
+def test_one_outlier_barely_moves_the_direction(method):
     data = sample(method)
     wild = fit(method, data.assign(x2=[1e6, *data.x2[1:]]))
     assert angle(index_coef(wild), index_coef(fit(method, data))) < 1.5
     assert np.isfinite(wild.std_errors[wild.coef != 0]).all()
-    assert any("wild value of 'x2'" in message for message in wild.warnings)
+    assert any("outlier in 'x2'" in message for message in wild.warnings)
 
 
 @methods(["sls", "efficient_sls", "sml", "klein_spady", "max_rank_correlation", "monotone_rank"])

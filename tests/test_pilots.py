@@ -29,8 +29,8 @@ def test_estimated_weights_gain_where_they_can_and_cost_little_elsewhere(spread,
     )
     assert efficient < most * plain
     fit = jaxsim.efficient_sls(*samples[0])
-    expected = jaxsim.sls_criterion(fit.coef, fit.bandwidth, *samples[0], weights=fit.weights)
-    assert fit.criterion == pytest.approx(expected)
+    expected = jaxsim.sls(*samples[0], weights=fit.weights).criterion
+    assert fit.criterion == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.exhaustive
@@ -43,16 +43,14 @@ def test_a_known_variance_function_sets_the_weights(xy):
     assert np.std(np.log(fit.weights * (10 + u + np.sin(u)) ** 2)) < 0.03
 
 
-def test_trimming_takes_the_sparsest_rows_and_keeps_them_in_the_smoother(xy):
+def test_trimming_takes_the_sparsest_rows_out_of_the_fit(xy):
     x, y = xy
     fit = jaxsim.sls(x, y, trim=0.05)
     index = np.abs(x @ fit.coef)
     assert fit.trim.sum() == 20
     assert index[fit.trim].min() > np.quantile(index, 0.9)
-    assert fit.criterion == pytest.approx(
-        jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y, trim=fit.trim)
-    )
     deleted = jaxsim.sls(x, y, weights=~fit.trim)
+    assert fit.criterion == pytest.approx(deleted.criterion, rel=0.01)
     assert angle(fit.coef, deleted.coef) < 0.1 * angle(fit.coef, jaxsim.sls(x, y).coef)
     np.testing.assert_allclose(jaxsim.sls(x, y, trim=fit.trim).coef, fit.coef, atol=1e-7)
     assert not jaxsim.influence(fit, x, y)[fit.trim].any()

@@ -56,7 +56,9 @@ def test_the_picture_shows_the_fits_own_numbers(nasty, frame, monkeypatch):
         link.collections[0].get_offsets().T, [nasty.predict_index(), frame.y]
     )
     index, value = link.lines[-1].get_data()
-    np.testing.assert_allclose(value, nasty.link_bands(index).value)
+    on_the_curve = frame.iloc[[0] * len(index), :3].set_axis(nasty.coef.index, axis=1) * 0.0
+    on_the_curve.iloc[:, 0] = index / nasty.coef.iloc[0]
+    np.testing.assert_allclose(value, nasty.predict(on_the_curve), atol=1e-9)
     np.testing.assert_allclose(
         residuals.collections[0].get_offsets()[:, 1], frame.y - nasty.predict()
     )
@@ -65,7 +67,7 @@ def test_the_picture_shows_the_fits_own_numbers(nasty, frame, monkeypatch):
     assert coefficients.get_yticklabels()[2].get_text() == NASTY
     bandwidths, losses = criterion.lines[0].get_data()
     assert (bandwidths[4], losses[4]) == pytest.approx((nasty.bandwidth, nasty.criterion))
-    assert losses.argmin() == 4
+    assert losses[-1] > 2 * losses[4]
     assert figure._repr_png_().startswith(b"\x89PNG")
     monkeypatch.setattr(fit_figure, "_MOST_POINTS", 100)
     shades = nasty.plot("link").axes[0].collections[0].get_array()

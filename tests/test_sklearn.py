@@ -1,5 +1,6 @@
 import pickle
 
+import chex
 import numpy as np
 import pytest
 from oracle import THETA, angle
@@ -13,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jaxsim
-from jaxsim.estimators.pipeline import estimate
+from jaxsim.estimators import pipeline as estimation
 from jaxsim.sklearn import SingleIndexClassifier, SingleIndexRegressor
 
 pytestmark = pytest.mark.xdist_group("sklearn")
@@ -26,13 +27,12 @@ def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
-def test_a_search_compiles_once_and_its_best_is_the_cores_fit(xy):
-    (x, y), before = xy, estimate._cache_size()
-    x, y = x[:380], y[:380]
-    pipeline = make_pipeline(StandardScaler(), SingleIndexRegressor())
+def test_a_search_compiles_once_and_its_best_is_the_cores_fit(xy, monkeypatch):
+    monkeypatch.setattr(estimation, "set_up", chex.assert_max_traces(estimation.set_up, 1))
+    x, y = xy[0][:380], xy[1][:380]
+    pipeline = make_pipeline(StandardScaler(), SingleIndexRegressor(kernel="matern"))
     grid = {"singleindexregressor__relative_bandwidth": [0.03, 0.3, 1]}
     search = GridSearchCV(pipeline, grid, cv=3).fit(x, y)
-    assert estimate._cache_size() <= before + 1
     assert search.best_index_ == 0
     assert search.score(xy[0][380:], xy[1][380:]) > LinearRegression().fit(x, y).score(x, y)
     best, index = search.best_estimator_[-1], search.best_estimator_[0].transform(x)

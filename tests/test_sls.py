@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 
 import jaxsim
 from jaxsim import Status
+from jaxsim.model.spec import Spec
 from jaxsim.solvers.minimize import minimize
 
 pytestmark = pytest.mark.xdist_group("core")
@@ -41,8 +42,9 @@ def test_close_to_least_squares_with_the_link_known(xy):
     assert np.linalg.norm(fit.coef) == pytest.approx(1)
 
 
-def test_the_bandwidth_minimises_the_criterion_that_is_reported(xy):
-    fit = fit_of(*xy)
+def test_a_kernels_bandwidth_minimises_the_criterion_that_is_reported(xy):
+    fit = fit_of(*xy, kernel="matern")
+    np.testing.assert_allclose(fit.coef, fit_of(*xy).coef, atol=1e-8)
     losses = [jaxsim.sls_criterion(fit.coef, k * fit.bandwidth, *xy) for k in (1, 0.7, 1.4)]
     assert losses[0] == pytest.approx(float(fit.criterion), rel=1e-10)
     assert losses[0] < min(losses[1:])
@@ -81,9 +83,10 @@ def test_charts_change_only_the_scale(xy):
         np.testing.assert_allclose(
             fit.coef, jaxsim.charts.normalize(sphere.coef, fit.spec.chart, x)
         )
-        assert jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y) == pytest.approx(
-            sphere.criterion
+        assert fit.bandwidth / np.std(x @ fit.coef) == pytest.approx(
+            sphere.bandwidth / np.std(x @ sphere.coef)
         )
+        np.testing.assert_allclose(fit.link(x @ fit.coef), sphere.predict(x), atol=1e-8)
 
 
 @pytest.mark.exhaustive
@@ -91,7 +94,7 @@ def test_unrefined_fit_is_a_minimum_of_the_criterion_for_any_optimiser(xy):
     x, y = xy
     fit, adam = fit_of(x, y, refine=False), fit_of(x, y, refine=False, optimizer=ADAM)
     assert fit.status == adam.status == Status.OK
-    assert fit.criterion < fit_of(x, y).criterion
+    assert fit.criterion < fit_of(x, y, kernel="matern").criterion
     assert adam.steps > fit.steps
     assert adam.criterion == pytest.approx(float(fit.criterion), rel=1e-5)
     for move in 1e-3 * np.vstack([np.eye(4), -np.eye(4)]):
@@ -169,7 +172,7 @@ def test_many_sorted_rows_with_a_weak_even_signal():
 
 
 @pytest.mark.parametrize("column", [0, 1])
-def test_one_wild_value_barely_moves_the_fit(xy, column):
+def test_one_outlier_barely_moves_the_fit(xy, column):
     x, y = xy
     clean = fit_of(x, y)
     errors = np.sqrt(np.diag(jaxsim.covariance(clean, x, y)))
@@ -179,7 +182,7 @@ def test_one_wild_value_barely_moves_the_fit(xy, column):
     assert (fit.status, fit.outliers) == (Status.OK, 1)
     assert angle(fit.coef, clean.coef) < 0.1
     np.testing.assert_allclose(np.sqrt(np.diag(jaxsim.covariance(fit, x, y))), errors, rtol=0.05)
-    assert fit.criterion == pytest.approx(jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y))
+    assert clean.criterion < fit.criterion < clean.criterion + np.ptp(y) ** 2 / 400
 
 
 @pytest.mark.parametrize("kind", ["cauchy", "copies", "spike", "noiseless"])
@@ -316,6 +319,7 @@ def test_a_leap_onto_a_plateau_is_not_taken_for_the_minimum():
     def well(point):
         return -jnp.exp(-point @ point)
 
-    found = jax.jit(lambda start: minimize(well, start, optax.sgd(100.0), 50, 1e-10))(np.ones(1))
+    spec = Spec(method="", optimizer=optax.sgd(100.0), max_steps=50)
+    found = jax.jit(lambda start: minimize(well, start, spec, 1e-10))(np.ones(1))
     assert found.params == 1
     assert not found.converged

@@ -189,8 +189,8 @@ def test_the_gpu_spline_sums_equal_the_cpu_ones():
     rng = np.random.default_rng(7)
     cell, rows = rng.integers(0, 9, 50), rng.normal(size=(50, 4, 3))
     np.testing.assert_allclose(
-        spline.multiply_rows(cell, rows, size=12),
-        spline.scatter_rows(cell, rows, size=12),
+        spline.multiply_rows(cell, rows, np.arange(12)),
+        spline.scatter_rows(cell, rows, np.arange(12)),
         atol=1e-12,
     )
 

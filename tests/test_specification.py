@@ -55,7 +55,7 @@ def test_statistic_and_p_value_equal_dense_ones(test, xy):
     fit = jaxsim.sls(x, y, weights=ONES)
     null, flips = jax.device_get(_parts(fit, x, y))
     errors = flips.errors[:, None] * flips.signs[flips.bucket]
-    r = np.column_stack([null.pulled, errors - null.columns @ null.columns.T @ errors])
+    r = np.column_stack([null.weighted_residual, errors - null.columns @ null.columns.T @ errors])
     matrix = dense_matrix(test.__name__, x, np.array(fit.coef))
     forms = np.sum(r * (matrix @ r), axis=0)
     if test is jaxsim.fan_li_test:
@@ -74,7 +74,7 @@ def test_the_linear_refit_agrees_with_a_real_one(xy):
     fit = jaxsim.sls(x, y, weights=ONES)
     change = 0.05 * (np.cos(u) + (1 + np.cos(u)) * x[:, 2] + x[:, 0] * x[:, 2])
     before, after = (_parts(jaxsim.sls(x, v, weights=ONES), x, v)[0] for v in (y, y + change))
-    real = after.pulled * (y + change).std() - before.pulled * y.std()
+    real = after.weighted_residual * (y + change).std() - before.weighted_residual * y.std()
     linear = before.refit(change[:, None])[:, 0]
     assert fit.status == 0
     assert np.std(real - linear) < 0.25 * np.std(real)  # What is left is of second order.

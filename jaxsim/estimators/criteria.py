@@ -39,7 +39,29 @@ def spline_criterion(
     knots: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Array:
-    """x"""
+    """What a default fit minimises, as a function of θ, with the best link for each θ.
+
+    The least value over cubic splines g of Σ w_i·loss(y_i, g(u_i))/Σ w_i + penalty·∫g″(u)² du,
+    where u is x @ coef, standardised. So the scale of `coef` does not matter. Differentiable in
+    every array.
+
+    Args:
+        coef: Shape (p,).
+        penalty: Positive; a fit's is `.penalty`.
+        x, y, family, weights: As for `m_estimate`.
+        knots: On the standardised index, such as a fit's `.knots`. By default they are even.
+
+    Returns:
+        A scalar; NaN if the data cannot be fitted.
+
+    Example:
+        >>> slopes = jax.grad(jaxsim.spline_criterion)(fit.coef, fit.penalty, x, y)
+        >>> bool(jnp.abs(slopes).max() < 1e-4)
+        @@
+
+    Source:
+        Yu and Ruppert (2002).
+    """
     x, y, weights = as_data(x, y, weights)
     knots = None if knots is None else as_vector("knots", knots)
     inputs, penalty = Inputs(_known(family), weights), as_positive("penalty", penalty)
@@ -75,7 +97,28 @@ def sls_criterion(
     cluster: ArrayLike | None = None,
     trim: ArrayLike | None = None,
 ) -> Array:
-    """x"""
+    """The mean squared leave-one-out error of a kernel smoother along x @ coef.
+
+    Σ w_i·(y_i - ĝ₋ᵢ(θ'x_i))²/Σ w_i, with ĝ as in `smooth`. Twice differentiable in every array.
+
+    Args:
+        coef: Shape (p,).
+        bandwidth: In the units of the index, so scaling it and `coef` alike changes nothing.
+        x, y: As for `sls`.
+        kernel, degree, weights, cluster: As for `smooth`.
+        trim: Booleans. Rows where they are True stay in the smoother, but their errors do not
+            count.
+
+    Returns:
+        A scalar.
+
+    Example:
+        >>> print(f"{jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y):.2f}")
+        @@
+
+    Source:
+        Ichimura (1993); Geenens and Delecroix (2005), equations (14) and (19).
+    """
     return m_criterion(
         coef,
         bandwidth,
@@ -102,7 +145,22 @@ def m_criterion(
     cluster: ArrayLike | None = None,
     trim: ArrayLike | None = None,
 ) -> Array:
-    """x"""
+    """`sls_criterion` with a family's loss: Σ w_i·loss(y_i, ĝ₋ᵢ(θ'x_i))/Σ w_i.
+
+    Args:
+        coef, bandwidth, x, y, kernel, degree, weights, cluster, trim: As for `sls_criterion`.
+        family: As for `m_estimate`, with any parameter given.
+
+    Returns:
+        A scalar; NaN if a response is outside the family's range.
+
+    Example:
+        >>> print(f"{jaxsim.m_criterion(fit.coef, 0.05, x, y**2, 'gamma'):.1f}")
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1.
+    """
     check_smoother(kernel, degree)
     criterion, bandwidth = (
         MeanCriterion(_known(family), kernel, int(degree)),
@@ -123,7 +181,25 @@ def sml_criterion(
     cluster: ArrayLike | None = None,
     trim: ArrayLike | None = None,
 ) -> Array:
-    """x"""
+    """The mean of -log(f̂₋ᵢ(y_i | θ'x_i) + 10⁻⁴/sd(y)), in O(n log n) time.
+
+    f̂ is the local mean, along the index, of a Gaussian kernel in y.
+
+    Args:
+        coef, bandwidth, x, y, kernel, weights, cluster, trim: As for `sls_criterion`.
+        response_bandwidth: That kernel's standard deviation. If 0, y is discrete: f̂ is then a
+            probability, and 10⁻⁴ is added.
+
+    Returns:
+        A scalar.
+
+    Example:
+        >>> print(f"{jaxsim.sml_criterion(fit.coef, 0.05, 0.05, x, y):.1f}")
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1.2, with the factor 1/response_bandwidth restored.
+    """
     check_smoother(kernel, 0)
     is_zero = not isinstance(response_bandwidth, jax.core.Tracer) and not np.any(response_bandwidth)
     second = (as_float if is_zero else as_positive)("response_bandwidth", response_bandwidth)
@@ -148,7 +224,26 @@ def plsim_criterion(
     weights: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
 ) -> Array:
-    """x"""
+    """The mean leave-one-out loss of g(x @ coef) + z @ linear_coef. Differentiable in every array.
+
+    g is the local linear smooth of y - z @ linear_coef, so it absorbs any line in the index. Under
+    a family the sum is on the scale of its link, and g comes from four steps of local scoring.
+
+    Args:
+        coef, bandwidth, x, y, family, kernel, weights, cluster: As for `m_criterion`.
+        linear_coef: β, one for each column of z.
+        z: The linear part's covariates; by default x.
+
+    Returns:
+        A scalar.
+
+    Example:
+        >>> print(f"{jaxsim.plsim_criterion(fit.coef, jnp.zeros(3), 0.1, x, y):.2f}")
+        @@
+
+    Source:
+        Carroll, Fan, Gijbels and Wand (1997); Lian and Liang (2016).
+    """
     check_smoother(kernel, 1)
     (both, count), (coef, x, rows) = (
         side_by_side(x, z),

@@ -27,7 +27,32 @@ def fit_model(
     smoother: Literal["spline", "kernel"] = "spline",
     **options: Unpack[Options],
 ) -> IndexFit:
-    """x"""
+    """Fit a single-index model from its parts: an index, a loss, a smoother, a solver and a start.
+
+    Minimises Σ w_i·loss(y_i, g(u_i)) + λ·∫g″². The result takes every call that a fit by `sls`
+    does, so a new loss has the global search, standard errors, bands and effects.
+
+    Args:
+        x, y: As for `sls`.
+        loss: A family, or an elementwise JAX function `loss(y, fitted)` in the units of y. That
+            must be convex and differentiable in `fitted`, with its least value at y and a second
+            derivative that is not 0 near there. Reuse the function, as a new one recompiles.
+        smoother: "spline", or with a family "kernel".
+        **options: Those of `sls`. `index_fn` sets the index, `optimizer` the solver, and `start`
+            the start.
+
+    Returns:
+        An `IndexFit`. With a function for a loss, its `criterion` is the mean of that.
+
+    Example:
+        >>> def pseudo_huber(y, fitted):
+        ...     return jnp.sqrt(0.01 + (y - fitted) ** 2)
+        >>> print(jaxsim.fit_model(x, y, loss=pseudo_huber).coef.round(1))
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1, with a spline for the kernel.
+    """
     check_choice("smoother", smoother, ("spline", "kernel"))
     given = {name: value for name, value in options.items() if value is not None}
     if smoother == "kernel":
@@ -51,7 +76,27 @@ def spline_smooth(
     family: Family | str = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Link:
-    """x"""
+    """Estimate E[y | index] by the penalised cubic spline that a default fit has for its link.
+
+    Minimises Σ w_i·(y_i - g(u_i))²/Σ w_i + penalty·∫g″(u)² du, for the index u standardised. Under
+    a family, its loss replaces the square. Differentiable in every array; time is linear in n.
+
+    Args:
+        index, y: Shape (n,).
+        penalty: Positive. By default REML's, which also lets the knots adapt.
+        family, weights: As for `m_estimate`.
+
+    Returns:
+        A `Link`, to call on any values of the index. It gives NaN if the data cannot be fitted.
+
+    Example:
+        >>> link = jaxsim.spline_smooth(x[:, 0], x[:, 0] ** 2)
+        >>> print(link(jnp.array([1.0, 2.0])).round(1))
+        @@
+
+    Source:
+        O'Sullivan (1986); Wood (2011) for REML.
+    """
     width = (
         None
         if penalty is None

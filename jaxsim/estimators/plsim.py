@@ -65,9 +65,26 @@ def plsim(
 ) -> PartialFit:
     """Fit E[y | x, z] = g(α'x) + β'z, with g unknown: `coef` is α and `linear_coef` β.
 
-    Under a `family`, as for `m_estimate`, that sum is the logit or the logarithm of the mean. In
-    place of `z`, `linear` may list the columns of x that are in the linear part, from 0. The other
-    options are those of `sls`.
+    Minimises the objective of `sls` over α, β and g. Under a family, that sum is the logit or the
+    logarithm of the mean.
+
+    Args:
+        x, y: As for `sls`.
+        z: The linear part's covariates, of shape (n, q).
+        linear: Or the columns of x that are in the linear part, from 0.
+        **options: `family`, as for `m_estimate`; and those of `sls` but `trim`, `degree`, `refine`,
+            `index_fn` and the optimiser's. `start` is for α.
+
+    Returns:
+        A `PartialFit`.
+
+    Example:
+        >>> z = x[:, 0] * x[:, 1]
+        >>> print(jaxsim.plsim(x, y + 2 * z, z=z).linear_coef.round(1))
+        @@
+
+    Source:
+        Carroll, Fan, Gijbels and Wand (1997); Lian and Liang (2016).
     """
     x, columns = _split(x, z, linear)
     if not columns:
@@ -88,8 +105,19 @@ def extended_plsim(
 ) -> PartialFit:
     """Fit E[y | x] = g(α'x) + β'x, with α'β = 0 in the units of x. Only g's bends reveal α.
 
-    `support`, booleans of shape (2, p), says which entries of α and of β may differ from 0. The
-    other options are those of `plsim`.
+    Args:
+        x, y, **options: As for `plsim`.
+        support: Booleans of shape (2, p): which entries of α and of β may differ from 0.
+
+    Returns:
+        A `PartialFit`.
+
+    Example:
+        >>> print(jaxsim.extended_plsim(x, y).coef.round(1))
+        @@
+
+    Source:
+        Xia, Tong and Li (1999); Lian and Liang (2016).
     """
     call = _configure("extended_plsim", x, y, None, options)
     if support is None:
@@ -113,12 +141,23 @@ def select_structure(
 ) -> PartialFit:
     """`extended_plsim`, with each covariate found to be in the index, linear, both or irrelevant.
 
-    Coefficients that are left out are exactly 0, and the rest are refitted without a penalty.
+    Supports come from minimising RSS/n + Σ p(|α_j|; λ1) + Σ p(|β_j|; λ2), and BIC chooses among
+    them. Coefficients that are left out are exactly 0, and the rest are refitted without a penalty.
 
     Args:
         x, y, **options: As for `plsim`.
         penalty: "scad", "mcp" or "adaptive_lasso".
         bic_weight: Each coefficient costs this times log n. 1 keeps weaker signals, and more noise.
+
+    Returns:
+        A `PartialFit`.
+
+    Example:
+        >>> print(jaxsim.select_structure(x, y).groups)
+        @@
+
+    Source:
+        Lian and Liang (2016). The algorithm is this package's.
     """
     return _select(_configure("select_structure", x, y, None, options), penalty, bic_weight)
 
@@ -134,7 +173,22 @@ def select_variables(
     bic_weight: float = 2.0,
     **options: Unpack[PartialOptions],
 ) -> PartialFit:
-    """Like `select_structure`, for a single index; or, with `z` or `linear`, for `plsim`."""
+    """Like `select_structure`, for g(α'x) alone; or, with a linear part, for g(α'x) + β'z.
+
+    Args:
+        x, y, z, linear, **options: As for `plsim`.
+        penalty, bic_weight: As for `select_structure`.
+
+    Returns:
+        A `PartialFit`.
+
+    Example:
+        >>> print(jaxsim.select_variables(x, jnp.exp(x[:, 0]) + 0.1 * noise).groups)
+        @@
+
+    Source:
+        Liang, Liu, Li and Tsai (2010). The algorithm is this package's.
+    """
     x, columns = _split(x, z, linear)
     return _select(_configure("select_variables", x, y, columns, options), penalty, bic_weight)
 

@@ -35,10 +35,23 @@ from jaxsim.solvers.starts import global_starts
 def sml(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
     """Fit a model in which the whole law of y depends on x through θ'x, by its likelihood.
 
-    It gains on `sls` when the noise is far from normal or its spread follows the index, and
-    is biased if the noise depends on x in any other way. The options are those of `sls`. With
-    `refine`, θ solves the likelihood's score equation with a smooth estimate of the score, and
-    the bandwidths minimise `sml_criterion` there; without, all three minimise it jointly.
+    θ solves Σ w_i·a(y_i, θ'x_i)·(x_i - E[x | θ'x_i]) = 0, for a smooth estimate a of ∂ log f(y |
+    u)/∂u, and the bandwidths minimise `sml_criterion` there. Without `refine`, all three minimise
+    that. It gains on `sls` when the noise is far from normal or its spread follows the index, and
+    is biased if the noise depends on x in any other way.
+
+    Args:
+        x, y, **options: As for `sls`. `degree` must be 0.
+
+    Returns:
+        An `IndexFit`. Its `link` is the mean of y.
+
+    Example:
+        >>> print(jaxsim.sml(x, y).coef.round(1))
+        @@
+
+    Source:
+        Delecroix, Härdle and Hristache (2003); Geenens and Delecroix (2005), section 4.1.2.
     """
     if options.get("degree"):
         raise ValueError(

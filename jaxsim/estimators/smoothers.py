@@ -23,7 +23,6 @@ from jaxsim.solvers.implicit import expand_at
 from jaxsim.solvers.joint import Standardised
 from jaxsim.solvers.kernel_objective import KernelObjective, least_bandwidth
 from jaxsim.solvers.linearised import Linearised
-from jaxsim.solvers.reml import equivalent_width
 from jaxsim.solvers.result import Optimum, SolverResult
 
 
@@ -102,20 +101,33 @@ class Spline:
 def spline_link(problem: Problem, optimum: Optimum, tilt: Array | float = 0.0) -> SplineLink:
     """The link as a value."""
     (sample, index, loss, *_), basis, zero = problem, optimum.basis(problem), 0 * optimum.penalty
-    u, present = index.values(sample, optimum.direction), sample.weights > 0
-    ends = jnp.stack([jnp.where(present, u, jnp.inf).min(), jnp.where(present, u, -jnp.inf).max()])
-    horizon = tuning.HORIZON * equivalent_width(optimum.penalty / sample.weights.sum())
+    ends = _ends(index.values(sample, optimum.direction), sample.weights)
+    cubics, middles = basis.cubics @ optimum.coef, (basis.knots[1:] + basis.knots[:-1]) / 2
+    # Each end's slope is trusted in proportion to how far back in the data it kept its sign.
+    slopes = Place.of(basis.knots, ends).evaluate(cubics, 1)[:, None]
+    has_turned = (cubics[:, 1] * slopes < 0) & (middles > ends[0]) & (middles < ends[1])
+    runs = jnp.where(has_turned, jnp.abs(middles - ends[:, None]), ends[1] - ends[0]).min(axis=1)
     return SplineLink(
-        zero, zero + 1, basis.knots, basis.cubics @ optimum.coef, ends, horizon, zero + tilt, loss
+        zero, zero + 1, basis.knots, cubics, ends, tuning.HORIZON * runs, zero + tilt, loss
+    )
+
+
+def _ends(index: Array, weights: Array) -> Array:
+    return jnp.stack(
+        [
+            index.min(where=weights > 0, initial=jnp.inf),
+            index.max(where=weights > 0, initial=-jnp.inf),
+        ]
     )
 
 
 def leave_out_loss(problem: Problem, optimum: Optimum, rows: Rows) -> Array:
     """The spline's own mean loss, and what leaving out each row or cluster would add to it."""
     (sample, index, loss, *_), direction = problem, optimum.direction
-    f = spline_link(problem, optimum).predictor(index.values(sample, direction)) + index.offset(
-        sample, direction
-    )
+    basis, u = optimum.basis(problem), index.values(sample, direction)
+    # An outlier among the covariates counts as if it lay at the end of the index.
+    place = Place.of(basis.knots, jnp.clip(u, *_ends(u, sample.weights)))
+    f = place.evaluate(basis.cubics @ optimum.coef) + index.offset(sample, direction)
     few = Subsample.of(problem, rows.cluster)
     penalty = optimum.penalty * few.problem.sample.weights.sum() / sample.weights.sum()
     columns = Linearised.of(few.problem, optimum, penalty).columns(
@@ -141,7 +153,7 @@ def _equivalent_bandwidth(problem: Problem, optimum: Optimum, spec: Spec) -> Arr
         rate, growth = jax.jvp(
             lambda f: jax.jvp(few.loss.mean, (f,), (f**0,))[1], (f + offset,), (f**0,)
         )
-        bend += growth / rate * slope**2 - 2 * slope * jnp.clip(u, -2, 2)
+        bend += growth / (rate + 1e-30) * slope**2 - 2 * slope * jnp.clip(u, -2, 2)
     bias = (w * few.loss.working(y, f + offset).information) @ bend**2 / w.sum() + 1e-12
     sd = jnp.minimum(
         (tuning.KERNEL_VARIANCE * (optimum.dispersion + 1e-12) / (count * bias)) ** 0.2, 1

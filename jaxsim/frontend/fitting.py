@@ -49,7 +49,7 @@ def fit(
     by: str | Sequence[str] | None = None,
     **options: Any,
 ) -> Results | GroupResults:
-    """Fit a single-index model to a data frame, in float64, with robust standard errors.
+    """Fit a single-index model, E[y | x] = g(θ'x), to a data frame, in float64, with robust errors.
 
     Args:
         formula: Such as "log(wage) ~ age + I(age**2) + C(region)"; terms after a "|" are linear.
@@ -76,6 +76,13 @@ def fit(
 
     Warns:
         FitWarning: If the numbers need care; `Results.warnings` keeps the messages.
+
+    Example:
+        >>> print(jaxsim.fit("y ~ a + b + c", frame).coef.round(1).to_dict())
+        @@
+
+    Source:
+        That of the method.
     """
     options = {"weights": weights, "cluster": cluster, "chart": chart, **options}
     request = Request.of(formula, method, covariance, options)

@@ -58,7 +58,8 @@ def link_bands(
 ) -> Bands:
     """The link, with pointwise and simultaneous confidence bands that allow for estimating θ.
 
-    The curve is a spline, smoothed less than is best so that its bias is small beside the band.
+    A band is g̃(u) ± c·se(u), for a spline g̃ that is smoothed less than the link so that its bias
+    is small. It is widened wherever it would not contain the link.
 
     Args:
         fit, x, y, z: A fit and its data.
@@ -67,6 +68,16 @@ def link_bands(
         level: The coverage.
         kind, cluster: As for `covariance`.
         key: A JAX random key, for the simultaneous band's critical value.
+
+    Returns:
+        A `Bands`.
+
+    Example:
+        >>> print(jaxsim.link_bands(fit, x, y, at=[0.0]).value.round(1))
+        @@
+
+    Source:
+        Ruppert, Wand and Carroll (2003), section 6.5, with a sandwich for the covariance.
     """
     check_level(level)
     check_key(key)

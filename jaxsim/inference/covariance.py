@@ -35,10 +35,22 @@ def influence(
     z: ArrayLike | None = None,
     chart: str | None = None,
 ) -> Float[Array, "n p"]:
-    """Rows ψ_i with θ̂ - θ ≈ Σ ψ_i, in the fit's chart unless another is named.
+    """Rows ψ_i with θ̂ - θ ≈ Σ ψ_i. For least squares, ψ_i = M⁻¹·e_i·ĝ′(u_i)·(x_i - Ê[x | u_i]).
 
-    `x`, `y` and any `z` are the data fitted. A row of weight 0 has influence 0. With an
-    `index_fn`, columns follow `fit.flat_coef`, and are NaN where that is not identified.
+    Args:
+        fit, x, y, z: A fit and its data.
+        chart: By default the fit's.
+
+    Returns:
+        Shape (n, p), with 0 for a row of weight 0. Columns follow `fit.flat_coef`, and are NaN
+        where that is not identified.
+
+    Example:
+        >>> print(jaxsim.influence(fit, x, y).shape)
+        @@
+
+    Source:
+        Ichimura (1993); Newey and Stoker (1993).
     """
     return _influence(fit, *fitted_sample(fit, x, y, z), _chart(fit, chart))
 
@@ -53,7 +65,7 @@ def covariance(
     cluster: ArrayLike | None = None,
     chart: str | None = None,
 ) -> Float[Array, "p p"]:
-    """The covariance of the coefficients. It has rank p - 1, as θ's scale is fixed.
+    """The sandwich covariance of the coefficients, Σ ψ_i·ψ_i', from the rows of `influence`.
 
     Args:
         fit, x, y, z, chart: As for `influence`.
@@ -61,6 +73,16 @@ def covariance(
             the family's variance to be right up to a constant, and weights to be precisions.
             The default is "clustered" if there are clusters, and otherwise "robust".
         cluster: Labels of shape (n,), in place of the fit's own.
+
+    Returns:
+        Shape (p, p). It has rank p - 1, as θ's scale is fixed.
+
+    Example:
+        >>> print(jnp.sqrt(jnp.diag(jaxsim.covariance(fit, x, y))).round(2))
+        @@
+
+    Source:
+        Ichimura (1993), with MacKinnon and White's (1985) correction for leverage.
     """
     errors, sample = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y, z)
     return _covariance(fit, *sample, errors, _chart(fit, chart))

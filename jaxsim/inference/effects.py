@@ -54,7 +54,7 @@ def marginal_effects(
     kind: str | None = None,
     cluster: ArrayLike | None = None,
 ) -> Effects:
-    """The change in E[y | x] for one unit of each column, averaged over the rows.
+    """The change in E[y | x] for one unit of each column, averaged: Σ w_i·ĝ′(θ̂'x_i)·θ̂_j/Σ w_i.
 
     Args:
         fit, x, y, z: A fit and its data.
@@ -62,6 +62,16 @@ def marginal_effects(
         factors: Groups of column numbers that are one factor's dummies, as [[2, 3]]. Each is
             compared with the baseline, where all of its group are 0.
         kind, cluster: As for `covariance`.
+
+    Returns:
+        An `Effects`.
+
+    Example:
+        >>> print(jaxsim.marginal_effects(fit, x, y).value.round(1))
+        @@
+
+    Source:
+        Stoker (1986); Geenens and Delecroix (2005), section 4.2.1.
     """
     check_choice("contrasts", contrasts, (True, False))
     x, y = fitted_sample(fit, x, y, z)

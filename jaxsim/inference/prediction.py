@@ -22,11 +22,22 @@ def predict(
     z: ArrayLike | None = None,
     at: ArrayLike | None = None,
 ) -> Float[Array, "*m"]:
-    """Estimate E[y | x] with the fit's own kernel, degree, bandwidth and weights.
+    """Estimate E[y | x] as ĝ(θ̂'x), plus any linear part: `fit.predict`, by default at the rows fitted.
 
-    `x` and `y` are the data that were fitted. `at` has shape (m, p), or (p,) for one point
-    and a scalar result; by default it is `x`, with each row's own response included. If the
-    fit was given `z`, pass that too; `at` then holds x's columns followed by z's.
+    Args:
+        fit, x, y, z: A fit and its data.
+        at: Shape (m, p), or (p,) for one point; by default x. With a `z`, x's columns followed by
+            z's.
+
+    Returns:
+        Shape (m,), or a scalar for one point.
+
+    Example:
+        >>> print(jaxsim.predict(fit, x, y, at=jnp.zeros(3)).round(1))
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 3.
     """
     x, y = fitted_sample(fit, x, y, z)
     return fit.predict(_present(x, fit.weights) if at is None else fit.as_rows("at", at))
@@ -35,9 +46,21 @@ def predict(
 def conditional_density(
     fit: IndexFit, x: ArrayLike, y: ArrayLike, values: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
-    """An `sml` fit's density of y at each of k `values`, given each point of `at`.
+    """An `sml` fit's density of y: f̂(v | u) = Σ K((u_i - u)/h)·φ(y_i - v; h*)/Σ K((u_i - u)/h).
 
-    For discrete y these are probabilities. The other arguments are those of `predict`.
+    Args:
+        fit, x, y, at: As for `predict`.
+        values: k values of y.
+
+    Returns:
+        Shape (m, k). For discrete y, probabilities.
+
+    Example:
+        >>> print(jaxsim.conditional_density(jaxsim.sml(x, y), x, y, [0.9, 1.0]).shape)
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1.2.
     """
     return _conditional(fit, x, y, "values", values, at, density_at)
 
@@ -45,7 +68,22 @@ def conditional_density(
 def conditional_quantiles(
     fit: IndexFit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
-    """The quantiles of `conditional_density`, at each of k `levels` between 0 and 1."""
+    """The quantiles of `conditional_density`: the least v with F̂(v | u) ≥ level.
+
+    Args:
+        fit, x, y, at: As for `predict`.
+        levels: k numbers between 0 and 1.
+
+    Returns:
+        Shape (m, k).
+
+    Example:
+        >>> print(jaxsim.conditional_quantiles(jaxsim.sml(x, y), x, y, 0.5, at=[0, 0, 0]).round(1))
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1.2, for the density.
+    """
     if not any(isinstance(level, jax.core.Tracer) for level in jax.tree.leaves(levels)):
         known = np.asarray(levels)
         if not np.all((known > 0) & (known < 1)):

@@ -78,7 +78,7 @@ def bootstrap(
     key: Array | None = None,
     progress: bool | None = False,
 ) -> Bootstrap:
-    """Refit resampled data from the estimate, with every option of the fit.
+    """Refit resampled data from the estimate, with every option of the fit: θ̂*_1, ..., θ̂*_B.
 
     Outside `jit` and `vmap` it uses every core, device and process there is, as `batch` does.
 
@@ -92,6 +92,16 @@ def bootstrap(
         cluster: Labels of shape (n,), in place of the fit's own.
         key: A JAX random key. A draw depends only on it and on the draw's number.
         progress: Whether to show a bar; None for only in a terminal or a notebook.
+
+    Returns:
+        A `Bootstrap`.
+
+    Example:
+        >>> print(jaxsim.bootstrap(fit, x, y, draws=20).coef.shape)
+        @@
+
+    Source:
+        Efron (1979); Wu (1986) for the wild bootstrap.
     """
     check_count("draws", draws, 2, MAX_DRAWS)
     check_key(key)

@@ -42,17 +42,26 @@ def wald_test(
     kind: str | None = None,
     cluster: ArrayLike | None = None,
 ) -> Test:
-    """Test restriction @ θ = value, with θ in the fit's chart.
+    """Test R·θ = r, with θ in the fit's chart, by (Rθ̂ - r)'(R·V·R')⁻¹(Rθ̂ - r).
 
-    The statistic is formed in the standard chart, so that a test of zeros or of ratios does
-    not depend on the chart or on any column's units. It is NaN if the restrictions repeat
-    each other, or only restate the chart.
+    The statistic is formed in the standard chart, so that a test of zeros or of ratios does not
+    depend on the chart or on any column's units.
 
     Args:
         fit, x, y, z: A fit and its data.
         restriction: Shape (q, p), or (p,) for one; `np.eye(p)[[2, 3]]` tests two columns.
         value: One number, or shape (q,).
         kind, cluster: As for `covariance`.
+
+    Returns:
+        A `Test`; NaN if the restrictions repeat each other, or only restate the chart.
+
+    Example:
+        >>> bool(jaxsim.wald_test(fit, x, y, [0, 0, 1]).p_value < 0.05)
+        @@
+
+    Source:
+        Wald (1943).
     """
     errors, (x, y) = choose_errors(fit, kind, cluster), fitted_sample(fit, x, y, z)
     restriction, p = jnp.atleast_2d(as_float("restriction", restriction)), fit.flat_coef.size

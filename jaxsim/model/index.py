@@ -31,8 +31,8 @@ class Index:
         index = Index(prepared.scaling.used)
         if start is None:
             return index, prepared, None, jnp.ones((), bool)
-        start = index.move(lax.stop_gradient(prepared.scaling.direction(start)))
-        return index, prepared, start, jnp.isfinite(start).all()
+        start = lax.stop_gradient(prepared.scaling.direction(start))
+        return index, prepared, start, jnp.isfinite(index.move(start)).all()
 
     def design(self, scaling: Scaling, x: Array, weights: Array | None) -> Array:
         """A sample's z."""

@@ -54,18 +54,19 @@ class SplineLink(Link):
     knots: Float[Array, " cells+1"]
     cubics: Float[Array, "cells 4"]
     ends: Float[Array, " 2"]  # Of the data.
-    horizon: Float[Array, ""]  # How far beyond them the last slope is trusted.
+    horizons: Float[Array, " 2"]  # How far beyond them the last slope is trusted.
     tilt: Float[Array, ""]  # A line that the link has taken over from a linear part.
     loss: Loss
 
     def predictor(self, standardised: Array) -> Array:
-        """f. Beyond the data it leaves along its tangent, and levels off over the `horizon`."""
+        """f. Beyond the data it leaves along its tangent, and levels off over a horizon."""
+        horizon = jnp.where(standardised < self.ends[0], *self.horizons)
         inside = jnp.clip(standardised, *self.ends)
         place, beyond = (
             Place.of(self.knots, inside),
-            jnp.tanh((standardised - inside) / self.horizon),
+            jnp.tanh((standardised - inside) / horizon),
         )
-        tangent = place.evaluate(self.cubics, 1) * self.horizon * beyond
+        tangent = place.evaluate(self.cubics, 1) * horizon * beyond
         return (
             place.evaluate(self.cubics)
             + tangent

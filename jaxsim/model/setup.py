@@ -23,7 +23,7 @@ class Setup(NamedTuple):
     y: Float[Array, " n"]
     inputs: Inputs
     prepared: Prepared
-    start: Array | None  # The user's, as a direction.
+    start: Array | None  # The user's, as a direction of any length.
     cluster: Int[Array, " n"] | None  # Renumbered.
     problem: Problem
     weights: Float[Array, " n"] | None  # As a criterion takes them.

@@ -70,7 +70,20 @@ class Comparison:
 def compare(
     fits: Mapping[Any, Estimates] | Sequence[Estimates] | Estimates, *more: Estimates
 ) -> Comparison:
-    """Set fits side by side: a dict by label, a list, or the fits themselves."""
+    """Set fits side by side.
+
+    Args:
+        fits: Results of `jaxsim.fit`: a dict by label, a list, or the first of several.
+        *more: The rest of those.
+
+    Returns:
+        A `Comparison`.
+
+    Example:
+        >>> fits = [jaxsim.fit(formula, frame) for formula in ("y ~ a + b + c", "y ~ c + b + a")]
+        >>> len(jaxsim.compare(fits).tidy())
+        @@
+    """
     if isinstance(fits, Estimates | list | tuple):
         listed = [fits, *more] if isinstance(fits, Estimates) else [*fits, *more]
         fits, more = {f"({k})": fit for k, fit in enumerate(listed, 1)}, ()

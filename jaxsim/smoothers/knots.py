@@ -50,16 +50,20 @@ def refined_grid(
     sizes = jnp.einsum("ai,cij,aj->ca", legendre, powers, legendre) + 0.01
     pattern = jnp.max((residuals @ legendre.T) ** 2 / sizes, axis=1)
     is_clear = pattern > tuning.CLEAR_PATTERN * jnp.maximum(variance, squares / (counts + 1))
-    is_bent = jnp.abs(cubics[:, 2:]).sum(1) > tuning.HARD_BEND * jnp.sqrt(variance)
-    is_coarse = is_clear & _or_next_to(is_bent) & (counts > tuning.LEAST_CELL_ROWS)
-    shares = jnp.where(
-        is_coarse, 4, jnp.where(_or_next_to(is_coarse), 2, jnp.where(counts > 1, 1, 0.3))
+    bend = _or_next_to(jnp.abs(cubics[:, 2:]).sum(1) / jnp.sqrt(variance))
+    is_coarse = is_clear & (bend > tuning.HARD_BEND) & (counts > tuning.LEAST_CELL_ROWS)
+    # A cubic's error in standard errors falls about as the cube of its cell's width.
+    need = (
+        jnp.maximum(bend * jnp.sqrt(counts) - tuning.NOISE_BEND, 0) ** (1 / 3) * (1 + is_coarse)
+        + 1e-6
     )
-    edges = jnp.pad(jnp.cumsum(shares.astype(grid.dtype)), (1, 0))
+    need = _or_next_to(_or_next_to(need))
+    shares = tuning.EVEN_SHARE * jnp.diff(grid) / 2 + (1 - tuning.EVEN_SHARE) * need / need.sum()
+    edges = jnp.pad(jnp.cumsum(shares), (1, 0))
     return jnp.interp(
         edges[-1] * (1 + even_grid(grid.size + 2, grid)) / 2, edges, grid
     ), is_coarse.any()
 
 
-def _or_next_to(marks: Array) -> Array:
-    return marks | jnp.roll(marks, 1) | jnp.roll(marks, -1)
+def _or_next_to(values: Array) -> Array:
+    return jnp.maximum(values, jnp.maximum(jnp.roll(values, 1), jnp.roll(values, -1)) / 2)

@@ -79,7 +79,10 @@ class Basis(NamedTuple):
         constant = jnp.broadcast_to(np.arange(4) == 0, line.shape).astype(knots.dtype)
         cubics = jnp.dstack([constant, line, splines])
         # A cell counts as if it had its even width, so that crowded knots may bend more.
-        scales = jnp.outer(even_width(knots, middles) ** -1.5, jnp.array([2, 3**0.5], knots.dtype))
+        scales = jnp.outer(
+            jnp.maximum(even_width(knots, middles), widths) ** -1.5,
+            jnp.array([2, 3**0.5], knots.dtype),
+        )
         differences = (cubics[:, 2:] * scales[..., None]).reshape(-1, size)
         return cls(knots, cubics, differences, differences.T @ differences)
 

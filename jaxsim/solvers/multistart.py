@@ -93,6 +93,8 @@ def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
         )
         doubt = jnp.where(starts.rank.min() == -jnp.inf, starts.rank[k] > -jnp.inf, splits)
         handicap = jnp.where(is_new, doubt * margin(-score, count), old.handicap)
+        # Knots that have had to move go on while that gains much.
+        is_coarse |= ~is_new & (score + handicap < old.score - tuning.CLEAR_PATTERN)
         new = _Finished(optimum, steps, converged, score + handicap, handicap, grid, is_coarse)
 
         cosines = jnp.abs(heads @ jnp.stack([heads[k], end], axis=1))

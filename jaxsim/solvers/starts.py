@@ -27,7 +27,7 @@ from jaxsim.solvers.result import Starts
 def global_starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     """The user's start, or else those of a global search."""
     if setup.start is not None:
-        return Starts.only(setup.start)
+        return Starts.only(setup.problem.index.move(setup.start))
     found = search(
         shortlist, setup.prepared.winsorized, setup.problem.index, setup.inputs.weights, key
     )

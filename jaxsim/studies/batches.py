@@ -70,6 +70,13 @@ def batch(
         progress: Whether to show a bar; by default in a terminal or a notebook.
         **options: The estimator's. `z`, `weights`, `cluster`, `trim`, `start`, `key` and
             `relative_bandwidth` may have a leading axis, or be lists, with one entry a member.
+
+    Returns:
+        The estimator's result, with one entry a member.
+
+    Example:
+        >>> print(jaxsim.batch("sls", x, np.stack([y, -y])).coef.round(1))
+        @@
     """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((x, y, options))):
         raise TypeError("`batch` runs from the host. Inside jit or grad, use jax.vmap.")

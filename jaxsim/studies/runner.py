@@ -35,8 +35,8 @@ def simulate(
 ) -> Study:
     """Run a Monte Carlo study, on every core, device and process there is.
 
-    Every estimator sees the same samples. A replication's data depend only on the design, the
-    size, the seed and its number. It computes in JAX's current precision.
+    Every estimator sees the same samples. A replication's data depend only on the design, the size,
+    the seed and its number. It computes in JAX's current precision.
 
     Args:
         design: A `Design`; or any JAX function of `(key, n)` that returns x, y and the true
@@ -52,6 +52,14 @@ def simulate(
         level: The intervals' coverage; tests are at one minus this.
         measures: Any of "errors", "effects" and "bands": whose coverage to record.
         width, progress: As for `batch`.
+
+    Returns:
+        A `Study`.
+
+    Example:
+        >>> study = jaxsim.simulate(jaxsim.Design(link="sin", p=3), 400, replications=4)
+        >>> len(study.replications)
+        @@
     """
     if not isinstance(estimators, Mapping):
         listed = estimators if isinstance(estimators, list | tuple) else [estimators]

@@ -82,5 +82,5 @@ def weight_influence(
     p = value.size
     batches = -(-p // max(1, min(tuning.AT_ONCE, 2**22 // data.sample.z.size)))
     directions = jnp.eye(p + -p % batches, p, dtype=value.dtype).reshape(batches, -1, p)
-    (rows,) = lax.map(jax.vmap(pull_back), directions)
+    (rows,) = lax.map(jax.vmap(pull_back), directions + jnp.zeros_like(value))
     return value, jnp.where(weights > 0, weights * rows.reshape(-1, weights.size)[:p], 0).T

@@ -29,10 +29,23 @@ _DOUBTS = (Status.NO_SIGNAL, Status.NO_OVERLAP, Status.STARTS_DISAGREE)
 
 @takes_options
 def cylinder_estimate(x: ArrayLike, y: ArrayLike, **options: Unpack[DirectOptions]) -> DirectFit:
-    """Minimise the statistic of `cylinder_test` over θ, from `sls`.
+    """Minimise the statistic T(θ) of `cylinder_test`, from `sls`. Time is quadratic in n.
 
-    The link's smoothing and the slabs' centres stay as they are at that start. The survey only
-    suggests the idea, so the construction is this package's. Time is quadratic in n.
+    The link's smoothing and the slabs' centres stay as they are at that start.
+
+    Args:
+        x, y, **options: As for `sir`.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.cylinder_estimate(x, y).coef.round(1))
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), footnote 7, suggest the idea. The construction is this
+        package's.
     """
     return run("cylinder_estimate", Cylinders(), x, y, options=options)
 

@@ -48,6 +48,16 @@ def dwade(
         instrumental: Use ∇f̂ as instruments in a regression of y on x, which is exact for a
             straight link. If False, return the average itself.
         relative_bandwidth: For whitened x. By default Powell and Stoker's (1996) plug-in rule.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.dwade(x, y).coef.round(1))
+        @@
+
+    Source:
+        Powell, Stock and Stoker (1989); Geenens and Delecroix (2005), section 4.2.1.
     """
     return run(
         "dwade", DensityWeighted.of(order, instrumental), x, y, relative_bandwidth, options=options

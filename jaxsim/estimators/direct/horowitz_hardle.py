@@ -42,11 +42,24 @@ def horowitz_hardle(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """`dwade` within each cell of the discrete covariates, then their coefficients.
+    """Fit E[y | x, z] = g(θ'x + α'z) for discrete z: θ by `dwade` within each cell of z, and then α.
 
-    Those come from how far each cell's link is shifted, so the link must rise overall. `z` holds
-    the discrete covariates, and `coef` then has x's entries followed by z's. Without `z`, they are
-    the columns of x with at most 5 values. The 64 largest cells of 30 rows or more are used.
+    α comes from how far each cell's link is shifted, so the link must rise overall. The 64 largest
+    cells of 30 rows or more are used.
+
+    Args:
+        x, y, order, instrumental, relative_bandwidth, **options: As for `dwade`.
+        z: The discrete covariates. By default, the columns of x with at most 5 values.
+
+    Returns:
+        A `DirectFit`. `coef` has x's entries followed by any z's.
+
+    Example:
+        >>> print(jaxsim.horowitz_hardle(x, y).coef.round(1))
+        @@
+
+    Source:
+        Horowitz and Härdle (1996); Geenens and Delecroix (2005), section 4.2.1.
     """
     x, given = side_by_side(x, z)
     estimator = Cells.of(order, instrumental, given)

@@ -39,10 +39,24 @@ def huh_park(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """The mean slope of local generalised linear models, without the sparsest 5% of rows.
+    """The mean slope, Σ b_i/n, of local generalised linear models, without the sparsest 5% of rows.
 
-    `family` is as for `m_estimate`, and its link is the logit, the logarithm or the identity. It
-    needs continuous covariates and a trend. The kernel is that of `opg` without `refine`.
+    It needs continuous covariates and a trend.
+
+    Args:
+        x, y, **options: As for `sir`.
+        family: As for `m_estimate`. Its link is the logit, the logarithm or the identity.
+        relative_bandwidth: As for `opg` without `refine`.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.huh_park(x, y).coef.round(1))
+        @@
+
+    Source:
+        Huh and Park (2002); Geenens and Delecroix (2005), section 4.3.
     """
     family = families.as_family(family)
     return run("huh_park", LocalLikelihood(), x, y, relative_bandwidth, family, options=options)

@@ -31,9 +31,22 @@ _SHRINK = math.exp(-1 / 6)
 
 @takes_options
 def iade(x: ArrayLike, y: ArrayLike, **options: Unpack[DirectOptions]) -> DirectFit:
-    """The mean of local linear slopes, in windows that narrow along it and widen across it.
+    """The mean of local linear slopes, Σ ∇̂E[y | x_i]/n, in windows that narrow along it.
 
     It needs continuous covariates and a link with a trend.
+
+    Args:
+        x, y, **options: As for `sir`.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.iade(x, y).coef.round(1))
+        @@
+
+    Source:
+        Hristache, Juditsky and Spokoiny (2001); Geenens and Delecroix (2005), section 4.2.1.
     """
     return run("iade", Iterated(), x, y, options=options)
 

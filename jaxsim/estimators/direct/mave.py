@@ -42,8 +42,21 @@ def mave(
 ) -> DirectFit:
     """Minimise Σ_i Σ_j w_ij·(y_j - a_i - b_i·θ'(x_j - x_i))², with Σ_j w_ij = 1; from `opg`.
 
-    Its options are those of `opg`. With `refine`, the weights are a kernel along the directions
-    found. For one direction that is `kernel`, by default "matern"; otherwise it is Gaussian.
+    Args:
+        x, y, directions, relative_bandwidth, **options: As for `opg`.
+        refine: Whether the weights are a kernel along the directions found, or in all the
+            covariates.
+        kernel: For one refined direction; by default "matern". Otherwise it is Gaussian.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.mave(x, y).coef.round(1))
+        @@
+
+    Source:
+        Xia, Tong, Li and Zhu (2002); Geenens and Delecroix (2005), section 4.3.
     """
     check_choice("refine", refine, (True, False))
     is_line = refine and directions == 1

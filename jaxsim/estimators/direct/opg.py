@@ -41,6 +41,16 @@ def opg(
         refine: Fit the slopes again, with weights that narrow along the directions found, until
             those settle. If False, fit them once, with a kernel in all the covariates.
         relative_bandwidth: The last Gaussian kernel's standard deviation, for whitened x.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.opg(x, y).coef.round(1))
+        @@
+
+    Source:
+        Xia, Tong, Li and Zhu (2002).
     """
     check_choice("refine", refine, (True, False))
     return run(

@@ -32,8 +32,22 @@ def phd(
 ) -> DirectFit:
     """Principal Hessian directions: solve E[r·x·x']·v = λ·Cov(x)·v, for centred x.
 
-    r is the least-squares residual, or the centred response without `residual`. It needs normal x,
-    and a link that bends one way on average. The eigenvalues are in the units of y.
+    It needs normal x, and a link that bends one way on average. The eigenvalues are in the units of
+    y.
+
+    Args:
+        x, y, directions, **options: As for `sir`.
+        residual: Whether r is the least-squares residual, or else the centred response.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.phd(x, y).coef.round(1))
+        @@
+
+    Source:
+        Li (1992).
     """
     check_choice("residual", residual, (True, False))
     return run("phd", Hessian(directions, bool(residual)), x, y, options=options)

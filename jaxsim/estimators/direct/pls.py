@@ -32,8 +32,22 @@ def pls(
     """Least squares of y on standardised x, within the span of s, Σs, ..., Σᵏ⁻¹s; s = Cov(x, y).
 
     It needs what `sir` needs of x and the link, but takes collinear covariates, and more of them
-    than rows. k is `components`: by default the most, up to 10, that predict held-out rows about as
-    well as any. Short of p, it shrinks the estimate, and its standard errors leave that bias out.
+    than rows. Short of p components it is shrunk, and its standard errors leave that bias out.
+
+    Args:
+        x, y, **options: As for `sir`.
+        components: k. By default the most, up to 10, that predict held-out rows about as well as
+            any.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.pls(x, y).coef.round(1))
+        @@
+
+    Source:
+        Naik and Tsai (2000); Geenens and Delecroix (2005), section 4.3.
     """
     if components is not None:
         check_count("components", components, 1, DirectEstimator.max_covariates)

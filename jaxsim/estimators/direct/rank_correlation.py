@@ -41,11 +41,26 @@ def max_rank_correlation(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """Han's estimator: maximise Kendall's τ between the index and y, smoothed in the index.
+    """Maximise Kendall's τ, Σ_ij 1(y_i > y_j)·1(θ'x_i > θ'x_j), smoothed in the index.
 
     Only y's order matters, so heavy tails and unknown transformations do no harm. The link must
-    rise. `relative_bandwidth` is the kernel's standard deviation over the index's: by default
-    0.5·n^(-1/3).
+    rise.
+
+    Args:
+        x, y, **options: As for `sir`.
+        kernel: As for `smooth`.
+        relative_bandwidth: The kernel's standard deviation over the index's; by default
+            0.5·n^(-1/3).
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.max_rank_correlation(x, y).coef.round(1))
+        @@
+
+    Source:
+        Han (1987); Geenens and Delecroix (2005), section 4.3.
     """
     check_smoother(kernel, 0)
     return run(
@@ -62,7 +77,21 @@ def monotone_rank(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """Cavanagh and Sherman's: like `max_rank_correlation`, with Spearman's ρ, and faster."""
+    """Maximise Spearman's ρ, Σ_i rank(y_i)·rank(θ'x_i), smoothed in the index; faster than τ.
+
+    Args:
+        x, y, kernel, relative_bandwidth, **options: As for `max_rank_correlation`.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.monotone_rank(x, y).coef.round(1))
+        @@
+
+    Source:
+        Cavanagh and Sherman (1998); Geenens and Delecroix (2005), section 4.3.
+    """
     check_smoother(kernel, 0)
     return run("monotone_rank", Ranked(kernel, False), x, y, relative_bandwidth, options=options)
 

@@ -37,10 +37,24 @@ def sir(
     """Sliced inverse regression: solve Cov(E[x | slice of y])·v = λ·Cov(x)·v.
 
     It needs a link with a trend, y independent of x given the index, and E[x | index] linear, as
-    for normal x. Tied responses share a slice, and each value has its own if `slices` allows; so
-    to choose the slices yourself, pass their numbers as y.
+    for normal x.
 
-    Every direct estimator takes `weights`, `cluster` and `chart`, as `sls` does.
+    Args:
+        x, y: As for `sls`.
+        slices: At most so many. Tied responses share a slice, and each value has its own if this
+            allows; so to choose the slices yourself, pass their numbers as y.
+        directions: How many to return.
+        **options: `weights`, `cluster` and `chart`, as for `sls`.
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.sir(x, y).coef.round(1))
+        @@
+
+    Source:
+        Li (1991); Geenens and Delecroix (2005), section 4.2.2.
     """
     check_count("slices", slices, 2, tuning.MAX_SLICES)
     return run("sir", Sliced(directions, int(slices)), x, y, options=options)
@@ -56,9 +70,22 @@ def kernel_sir(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """`sir` with E[x | y] from a kernel smoother along y's ranks, which run from 0 to 1.
+    """Solve Cov(Ê[x | y])·v = λ·Cov(x)·v, for a kernel smoother along y's ranks, from 0 to 1.
 
-    `relative_bandwidth` is the kernel's standard deviation there: by default 0.3·n^(-1/3).
+    Args:
+        x, y, directions, **options: As for `sir`.
+        kernel: As for `smooth`.
+        relative_bandwidth: The kernel's standard deviation there; by default 0.3·n^(-1/3).
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.kernel_sir(x, y).coef.round(1))
+        @@
+
+    Source:
+        Zhu and Fang (1996).
     """
     check_smoother(kernel, 0)
     return run(

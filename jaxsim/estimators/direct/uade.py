@@ -32,7 +32,21 @@ def uade(
 ) -> DirectFit:
     """The average derivative, δ = E[∇E[y | x]] = -E[y·∇f(x)/f(x)], without the sparsest 5% of rows.
 
-    Its needs and options are those of `dwade`. The default bandwidth is n^(-1/(p + 6)).
+    It needs what `dwade` does.
+
+    Args:
+        x, y, order, instrumental, **options: As for `dwade`.
+        relative_bandwidth: For whitened x; by default n^(-1/(p + 6)).
+
+    Returns:
+        A `DirectFit`.
+
+    Example:
+        >>> print(jaxsim.uade(x, y).coef.round(1))
+        @@
+
+    Source:
+        Härdle and Stoker (1989); Geenens and Delecroix (2005), section 4.2.1.
     """
     return run(
         "uade", Unweighted.of(order, instrumental), x, y, relative_bandwidth, options=options

@@ -17,11 +17,25 @@ from jaxsim.smoothers.multivariate.cylinders import Slabs, distances, slab_centr
 
 @takes_options
 def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) -> ModelTest:
-    """Test E[y | x] = g(θ'x); the options are those of `stute_zhu_test`.
+    """Test E[y | x] = g(θ'x) by comparing cylinders along the index.
 
-    Within each of ten soft slabs of the index, it sums the squared difference of the mean
-    residual over every way of cutting the slab in two along the index. The construction is this
-    package's. Time is quadratic in n, which may be up to 65,536.
+    T = -Σ_c Σ_ij a_ci·a_cj·‖v_i - v_j‖/n, for the residuals a centred in each of ten soft slabs c
+    of the index, and the covariates v across it. That sums the squared difference of the mean
+    residual over every way of cutting a slab in two. Time is quadratic in n, which may be up to
+    65,536.
+
+    Args:
+        x, y, **options: As for `stute_zhu_test`.
+
+    Returns:
+        A `ModelTest`.
+
+    Example:
+        >>> bool(jaxsim.cylinder_test(x, y + x[:, 1] ** 2).p_value < 0.05)
+        @@
+
+    Source:
+        Geenens and Delecroix (2005), section 5.2, for the idea. The construction is this package's.
     """
     call = configure(x, y, **options)
     return _test(fitted(call, "cylinder_test"), call.key, call.draws)

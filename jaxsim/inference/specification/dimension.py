@@ -65,6 +65,16 @@ def dimension_test(
         permute: If False the p-value is from χ², which needs normal x. If True it is from `draws`
             permutations, which need the other directions to be independent of the indices.
         **options: As for `stute_zhu_test`.
+
+    Returns:
+        A `ModelTest`.
+
+    Example:
+        >>> bool(jaxsim.dimension_test(x, y, dimension=0).p_value < 0.05)
+        @@
+
+    Source:
+        Li (1991, 1992); Cook and Yin (2001) for the permutations.
     """
     check_choice("permute", permute, (True, False))
     x, y, fit, weights, cluster, key, draws, _ = configure(x, y, **options)

@@ -18,11 +18,24 @@ from jaxsim.smoothers.multivariate.pairwise import pair_forms, squared_distances
 
 @takes_options
 def fan_li_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) -> ModelTest:
-    """Test E[y | x] = g(θ'x) against local departures; the options are those of `stute_zhu_test`.
+    """Test E[y | x] = g(θ'x) against local departures.
 
     T = r'Ar/√(2·Σ A_ij²·r_i²·r_j²), with A_ij = f_i·f_j·exp(-‖z_i - z_j‖²/2a²) between different
     rows or clusters, f the index's density and a = n^(-1/(p+4)). T is roughly normal, but the
     p-value is the bootstrap's. Time is quadratic in n, which may be up to 65,536.
+
+    Args:
+        x, y, **options: As for `stute_zhu_test`.
+
+    Returns:
+        A `ModelTest`.
+
+    Example:
+        >>> bool(jaxsim.fan_li_test(x, y + x[:, 1] ** 2).p_value < 0.05)
+        @@
+
+    Source:
+        Fan and Li (1996); Geenens and Delecroix (2005), section 5.1.
     """
     call = configure(x, y, **options)
     return _test(fitted(call, "fan_li_test"), call.key, call.draws)

@@ -50,14 +50,26 @@ LINKS = {
 def link_test(
     x: ArrayLike, y: ArrayLike, *, link: str | None = None, **options: Unpack[TestOptions]
 ) -> ModelTest:
-    """Test E[y | x] = G(a + b'x), for a `link` of "linear", "logit", "probit" or "log".
-
-    The default is that of the family of any `fit`, and otherwise "linear". Only the mean has to
-    be right. The other options are those of `stute_zhu_test`. Time and memory are linear in n.
+    """Test E[y | x] = G(a + b'x) for a known G. Time and memory are linear in n.
 
     The statistic has a mean of about 1 if the model holds. Two thirds of that is Cramér and von
     Mises's, for the residuals cumulated along b'x. The rest is the omnibus form of
     `stute_zhu_test`, since for a symmetric link b is about 0 and points nowhere.
+
+    Args:
+        x, y, **options: As for `stute_zhu_test`.
+        link: "linear", "logit", "probit" or "log". By default that of the family of any `fit`, and
+            otherwise "linear". Only the mean has to be right.
+
+    Returns:
+        A `ModelTest`.
+
+    Example:
+        >>> bool(jaxsim.link_test(x, y, link="linear").p_value < 0.05)
+        @@
+
+    Source:
+        Stute and Zhu (2002).
     """
     x, y, fit, weights, cluster, key, draws, _ = configure(x, y, **options)
     link = natural_link(families.gaussian if fit is None else fit.family) if link is None else link

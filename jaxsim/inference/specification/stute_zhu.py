@@ -55,6 +55,16 @@ def stute_zhu_test(
         weights, cluster: As for `sls`.
         draws: Of the wild bootstrap. The least p-value is 1/(1 + draws).
         key: A JAX random key for them.
+
+    Returns:
+        A `ModelTest`.
+
+    Example:
+        >>> bool(jaxsim.stute_zhu_test(x, y + x[:, 1] ** 2).p_value < 0.05)
+        @@
+
+    Source:
+        Stute and Zhu (2005); Geenens and Delecroix (2005), section 5.3.
     """
     call = configure(x, y, **options)
     if product is not None:

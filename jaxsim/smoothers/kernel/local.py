@@ -60,8 +60,8 @@ def smooth(
 ) -> Smoothed:
     """Estimate E[y | index] by kernel smoothing, in O(n log n) time and linear memory.
 
-    At a point v, fit a constant or a line to y by least squares with weights
-    w_j·K((index_j - v)/bandwidth). Twice differentiable in every array argument.
+    At a point v, fit a constant or a line to y by least squares with weights w_j·K((index_j -
+    v)/bandwidth). Twice differentiable in every array argument.
 
     Args:
         index: Shape (n,).
@@ -74,6 +74,16 @@ def smooth(
         weights: Shape (n,), not negative. A row of weight 0 is absent, whatever it holds.
         cluster: Labels of shape (n,). With them `leave_one_out` leaves out the row's whole
             cluster, and absent rows get 0. A missing label, or one cluster only, gives NaN.
+
+    Returns:
+        A `Smoothed`.
+
+    Example:
+        >>> print(jaxsim.smooth(x[:, 0], 2 * x[:, 0], 0.1, at=1.0).slope.round(1))
+        @@
+
+    Source:
+        Nadaraya (1964) and Watson (1964); Geenens and Delecroix (2005), section 3.
     """
     check_smoother(kernel, degree)
     index, y = as_vector("index", index), as_float("y", y)
