@@ -144,9 +144,7 @@ def float32(rng: np.random.Generator, count: int) -> None:
     for name, values in zip(
         ("standard errors", "relative gradient"), np.transpose(rows), strict=True
     ):
-        print(
-            f"{name}: median {np.median(values):.1g}, largest {values.max():.1g}"
-        )
+        print(f"{name}: median {np.median(values):.1g}, largest {values.max():.1g}")
 
 
 def main() -> None:

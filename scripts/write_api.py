@@ -96,7 +96,10 @@ def entry(name: str, value: Any) -> Iterator[str]:
 
 def reference() -> str:
     """The whole page."""
-    parts = ["# API reference", "`python scripts/write_api.py` writes this page from the docstrings."]
+    parts = [
+        "# API reference",
+        "`python scripts/write_api.py` writes this page from the docstrings.",
+    ]
     parts += ["The examples assume:", f"```python\n{SETUP}```"]
     left = public()
     for heading, pattern in HEADINGS.items():

@@ -16,7 +16,7 @@ def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
 
     On CPU, neither it nor its derivatives hand LAPACK a stack, even under `vmap`; see `solve`.
     """
-    return search(_inverse_root, matrix)
+    return search(_inverse_root, matrix) if matrix.size else matrix
 
 
 def _inverse_root(matrix: Array) -> Array:

@@ -85,13 +85,13 @@ def select(condition: Array, if_true: T, if_false: T) -> T:
     return jax.tree.map(lambda a, b: lax.select(condition, a, b), if_true, if_false)
 
 
-def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Array) -> T:
+def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Any) -> T:
     """Sum `function(weights, *arrays)` over blocks of rows; weight 0 must add nothing.
 
     A block's temporaries stay in the processor's cache, and float32 sums stay short.
     """
     n = weights.size
-    width = 1 + sum(array.size for array in arrays) // n
+    width = 1 + sum(array.size for array in jax.tree.leaves(arrays)) // n
     blocks = -(-n // max(tuning.BLOCK_CELLS // max(width, 8), 1024))
     if blocks == 1:
         return function(weights, *arrays)
@@ -99,7 +99,9 @@ def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Array) -> T:
 
     def one(first: Array) -> T:
         start = jnp.minimum(first, n - size)  # The last block overlaps the one before it.
-        w, *rest = (lax.dynamic_slice_in_dim(a, start, size) for a in (weights, *arrays))
+        w, *rest = jax.tree.map(
+            lambda a: lax.dynamic_slice_in_dim(a, start, size), (weights, *arrays)
+        )
         return function(jnp.where(start + jnp.arange(size) >= first, w, 0), *rest)
 
     return jax.tree.map(lambda parts: parts.sum(0), lax.map(one, size * jnp.arange(blocks)))

@@ -117,8 +117,7 @@ MISSED = 1e-3  # The share of a smooth link's variance that a spline may miss.
 
 # Direct estimators
 DISCRETE_COVARIATE = 5  # With at most so many values, it has no derivative.
-PILOT_ROWS = 4096  # Enough for a start or a bandwidth, whose cost is quadratic in them.
-SLICING_ROWS = 2**14  # Enough to place the slices' edges.
+PILOT_ROWS = 4096  # Enough for a start, a bandwidth or the edges of slices.
 MOST_CENTRES = 1024  # Of local planes; more add time but hardly any precision.
 TRIMMED = 0.05  # The sparsest rows, where dividing by a density is unstable.
 LOCAL_RIDGE = 1e-3  # On local slopes, for a window that holds one point.

@@ -15,10 +15,10 @@ from jaxsim.core.arrays import (
     as_trim,
     as_vector,
     blank_absent,
-    full_precision,
     side_by_side,
 )
 from jaxsim.core.clusters import as_cluster
+from jaxsim.core.programs import program
 from jaxsim.estimators.smoothers import ProfileObjective
 from jaxsim.families import Family
 from jaxsim.model.kernel_criteria import DensityCriterion, MeanCriterion, Rows
@@ -68,8 +68,7 @@ def spline_criterion(
     return _spline(as_vector("coef", coef, x.shape[1]), penalty, x, y, inputs, knots)
 
 
-@jax.jit
-@full_precision
+@program()
 def _spline(
     coef: Array, penalty: Array, x: Array, y: Array, inputs: Inputs, knots: Array | None
 ) -> Array:
@@ -257,8 +256,7 @@ def plsim_criterion(
     return _kernel(criterion, coef, x, rows, as_positive("bandwidth", bandwidth), linear=linear)
 
 
-@jax.jit
-@full_precision
+@program()
 def _kernel(
     criterion: Any, coef: Array, x: Array, rows: Rows, *bandwidths: Array, linear: Any = None
 ) -> Array:

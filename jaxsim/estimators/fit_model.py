@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Literal, Unpack
 
-import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families, kernels
 from jaxsim.core.arrays import as_positive, as_vector, check_choice
+from jaxsim.core.programs import program
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.options import Options, configure
 from jaxsim.estimators.pipeline import estimate
@@ -115,4 +115,4 @@ def spline_smooth(
     )
 
 
-_link = jax.jit(lambda *call: estimate(*call).link, static_argnums=5)
+_link = program(5)(lambda *call: estimate(*call).link)

@@ -9,7 +9,8 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxsim.core.arrays import as_float, full_precision, side_by_side
+from jaxsim.core.arrays import as_float, side_by_side
+from jaxsim.core.programs import program
 from jaxsim.core.records import exportable, record, static
 from jaxsim.core.whitening import Scaling
 from jaxsim.families import Family
@@ -147,8 +148,7 @@ class IndexFit:
         return 0.0
 
 
-@jax.jit
-@full_precision
+@program()
 def _predict(fit: IndexFit, rows: Array) -> Array:
     x = jnp.atleast_2d(rows)
     return fit.link.at(fit.centred_index(x) * fit.link.scale, fit.offset_at(x)).reshape(

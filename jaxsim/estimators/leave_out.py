@@ -48,7 +48,7 @@ class Subsample(NamedTuple):
         response, information, _ = loss.working(y, f)
         weighted = columns * (w * information)[:, None]
         fitted = offset + columns @ ((response - offset) @ weighted)
-        residual, leverage = response - fitted, jnp.sum(columns * weighted, axis=1)
+        residual, leverage = response - fitted, (columns * weighted) @ jnp.ones_like(columns[0])
         # A row that alone decides a coefficient has no prediction without it.
         is_usable = 1 - leverage > tuning.LEAST_RESIDUAL_SHARE
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsim.core import tuning
-from jaxsim.core.arrays import full_precision
+from jaxsim.core.programs import program
 from jaxsim.core.status import Status, first_fault
 from jaxsim.estimators.fits import IndexFit, Solution
 from jaxsim.estimators.influence import mean_influence
@@ -41,8 +40,7 @@ class Parts(NamedTuple):
     record: type[IndexFit] = IndexFit
 
 
-@partial(jax.jit, static_argnums=5)
-@full_precision
+@program(5)
 def estimate(x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, spec: Spec) -> Any:
     """Set the data up, find starts, solve (twice, if a pilot changes the problem), and report."""
     parts: Parts = spec.parts

@@ -18,7 +18,7 @@ from jaxsim.model.link import KernelLink, Link, SplineLink
 from jaxsim.model.objective import Null, Problem, objective
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
-from jaxsim.smoothers.spline import Basis, Moments, Place, SplineFit
+from jaxsim.smoothers.spline import Basis, Moments, SplineFit
 from jaxsim.solvers.implicit import expand_at
 from jaxsim.solvers.joint import Standardised
 from jaxsim.solvers.kernel_objective import KernelObjective, least_bandwidth
@@ -50,7 +50,9 @@ class ProfileObjective(NamedTuple):
 
         def refit(f: Array) -> Array:
             response, information, _ = loss.working(sample.y, f)
-            moments = Moments.of(basis, u, response - offset, sample.weights * information)
+            moments = Moments.of(
+                basis, basis.place(u), response - offset, sample.weights * information
+            )
             return SplineFit.of(basis, moments, self.penalty).coef
 
         coef, steps = refit(loss.guess(sample.y)), 0 if loss.is_quadratic else tuning.PROFILE_STEPS
@@ -104,7 +106,7 @@ def spline_link(problem: Problem, optimum: Optimum, tilt: Array | float = 0.0) -
     ends = _ends(index.values(sample, optimum.direction), sample.weights)
     cubics, middles = basis.cubics @ optimum.coef, (basis.knots[1:] + basis.knots[:-1]) / 2
     # Each end's slope is trusted in proportion to how far back in the data it kept its sign.
-    slopes = Place.of(basis.knots, ends).evaluate(cubics, 1)[:, None]
+    slopes = basis.place(ends).evaluate(cubics, 1)[:, None]
     has_turned = (cubics[:, 1] * slopes < 0) & (middles > ends[0]) & (middles < ends[1])
     runs = jnp.where(has_turned, jnp.abs(middles - ends[:, None]), ends[1] - ends[0]).min(axis=1)
     return SplineLink(
@@ -126,7 +128,7 @@ def leave_out_loss(problem: Problem, optimum: Optimum, rows: Rows) -> Array:
     (sample, index, loss, *_), direction = problem, optimum.direction
     basis, u = optimum.basis(problem), index.values(sample, direction)
     # An outlier among the covariates counts as if it lay at the end of the index.
-    place = Place.of(basis.knots, jnp.clip(u, *_ends(u, sample.weights)))
+    place = basis.place(jnp.clip(u, *_ends(u, sample.weights)))
     f = place.evaluate(basis.cubics @ optimum.coef) + index.offset(sample, direction)
     few = Subsample.of(problem, rows.cluster)
     penalty = optimum.penalty * few.problem.sample.weights.sum() / sample.weights.sum()
@@ -147,7 +149,7 @@ def _equivalent_bandwidth(problem: Problem, optimum: Optimum, spec: Spec) -> Arr
         optimum.basis(problem),
     )
     (_, y, w), u = few.sample, few.index.values(few.sample, optimum.direction)
-    place, offset = Place.of(basis.knots, u), few.index.offset(few.sample, optimum.direction)
+    place, offset = basis.place(u), few.index.offset(few.sample, optimum.direction)
     f, slope, bend = (place.evaluate(basis.cubics @ optimum.coef, k) for k in range(3))
     if spec.degree == 0:  # A local mean is of y itself, and is drawn to where rows are denser.
         rate, growth = jax.jvp(

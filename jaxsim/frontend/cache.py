@@ -20,6 +20,7 @@ from jax.experimental import serialize_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxsim
+from jaxsim.core.programs import compiler_options
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
 
 _ENTRIES = 32
@@ -71,11 +72,8 @@ def later_programs(folder: Path | None) -> Iterator[None]:
 def _compile(lowered: jax.stages.Lowered, *, quickly: bool) -> jax.stages.Compiled:
     if jax.default_backend() != "cpu":
         return lowered.compile()
-    options: Any = {"xla_backend_optimization_level": 0 if quickly else 1}
-    try:  # XLA's older code generator is twice as quick, where it still exists.
-        return lowered.compile({**options, "xla_cpu_use_fusion_emitters": False})
-    except jax.errors.JaxRuntimeError:
-        return lowered.compile(options)
+    level = {"xla_backend_optimization_level": 0 if quickly else 1}
+    return lowered.compile(level | compiler_options())
 
 
 def _is_private(folder: Path) -> bool:

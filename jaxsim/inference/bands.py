@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.core.arrays import as_float, as_vector, check_key, full_precision
+from jaxsim.core.arrays import as_float, as_vector, check_key
 from jaxsim.core.clusters import outer_sum
 from jaxsim.core.loops import sum_blocks
+from jaxsim.core.programs import program
 from jaxsim.core.records import record
 from jaxsim.core.subsample import subsample
 from jaxsim.estimators.fits import IndexFit
@@ -91,8 +92,7 @@ def link_bands(
     return _bands(fit, x, y, at, choose_errors(fit, kind, cluster), key, float(level))
 
 
-@partial(jax.jit, static_argnums=6)
-@full_precision
+@program(6)
 def _bands(
     fit: IndexFit,
     x: Array,
@@ -118,7 +118,7 @@ def _bands(
         at = origin + scale * jnp.linspace(ends[0], ends[1], _POINTS)
     points, slack = (at - origin) / scale, jnp.finfo(at.dtype).eps ** 0.4
     inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
-    place = Place.of(basis.knots, jnp.where(inside, points, 0))
+    place = basis.place(jnp.where(inside, points, 0))
 
     covariance, df = _covariance(link, errors.cluster), errors.df
     # One biased stretch is enough to break a simultaneous band, so that allows for bias too.

@@ -1,6 +1,5 @@
 """Influence rows, and the covariances that follow from them."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxsim import charts
 from jaxsim.core.arrays import check_choice, full_precision
 from jaxsim.core.clusters import outer_sum
+from jaxsim.core.programs import program
 from jaxsim.estimators.fits import DirectFit, IndexFit
 from jaxsim.estimators.influence import CovarianceType, Influence
 from jaxsim.inference.distributions import two_sided
@@ -106,7 +106,7 @@ def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) ->
     return CovarianceType(labels)
 
 
-@partial(jax.jit, static_argnums=4)
+@program(4)
 def _covariance(
     fit: IndexFit, x: Array, y: Array, errors: CovarianceType, chart: str | None
 ) -> Array:
@@ -154,8 +154,7 @@ def in_chart(coef: Array, chart: str, linear_size: int, x: Array | None = None) 
     return coef.at[: head.size].set(charts.normalize(head, chart, x))
 
 
-@partial(jax.jit, static_argnums=3)
-@full_precision
+@program(3)
 def _influence(fit: IndexFit, x: Array, y: Array, chart: str | None) -> Array:
     coef, rows, identified, *_ = standard_influence(fit, x, y, CovarianceType(fit.cluster))
     return jnp.where(identified, rows @ from_standard(coef, chart, fit.linear_size).T, jnp.nan)

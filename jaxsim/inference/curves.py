@@ -1,26 +1,24 @@
 """What pictures of a fit show: the link at each row, and the criterion under other smoothing."""
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.core.arrays import fill_absent, full_precision
+from jaxsim.core.arrays import fill_absent
+from jaxsim.core.programs import program
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.smoothers import ProfileObjective, Spline, leave_out_loss
 from jaxsim.model.kernel_criteria import DensityCriterion, MeanCriterion, Rows
 
 
-@jax.jit
-@full_precision
+@program()
 def row_curve(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Each row's index, its fitted mean had it the mean linear part, and its residual."""
     x = fill_absent(x, fit.weights)
     return fit.index_at(x), fit.link(fit.index_at(x)), y - fit.predict(x)
 
 
-@jax.jit
-@full_precision
+@program()
 def criterion_curve(fit: IndexFit, x: Array, y: Array, factors: Array) -> Float[Array, " m"]:
     """The fit's own criterion at its θ, with the smoothing so many times as wide."""
     x, bandwidths = fill_absent(x, fit.weights), fit.bandwidth * factors

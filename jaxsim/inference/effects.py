@@ -1,7 +1,6 @@
 """Average marginal effects, on the scale of the response."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,19 +12,17 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxsim.core.arrays import (
     check_choice,
     fill_absent,
-    full_precision,
     is_two_valued,
     standard_deviation,
 )
 from jaxsim.core.clusters import outer_sum
-from jaxsim.core.loops import sum_blocks
+from jaxsim.core.programs import program
 from jaxsim.core.records import record
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.covariance import choose_errors
 from jaxsim.inference.link import Undersmoothed, undersmooth
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.smoothers.spline import Place
 
 
 @record
@@ -94,8 +91,7 @@ class Effect(NamedTuple):
     extrapolated: Float[Array, ""]
 
 
-@jax.jit
-@full_precision
+@program()
 def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     """The mean over rows of (ĝ(high) - ĝ(low))/step; a derivative is the case of a small step.
 
@@ -119,12 +115,10 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
 
     def side(index: Array, offset: Array, sign: int) -> tuple[Array, ...]:
         """The mean there, and the effect's derivatives in the spline, the index and the offset."""
-        place = Place.of(basis.knots, index)
+        place = basis.place(index)
         f = link.at(place, link.coef) + offset
         mean, slope = jax.jvp(loss.mean, (f,), (sign * share * rate,))
-        by_link = sum_blocks(
-            lambda w, u: basis.column_sums(Place.of(basis.knots, u), w[:, None]), slope, index
-        )
+        by_link = basis.column_sums(place, slope[:, None])
         return mean, by_link[:, 0], slope * link.at(place, link.coef, 1), slope
 
     means, by_links, by_index, by_offset = zip(*map(side, index, offset, (1, -1)), strict=True)
@@ -141,8 +135,7 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     return Effect(value, rows, share @ outside)
 
 
-@jax.jit
-@full_precision
+@program()
 def gather(effects: Effect, errors: CovarianceType) -> Effects:
     """The record for a stack of effects."""
     covariance = outer_sum(effects.rows.T, errors.cluster)
@@ -159,7 +152,7 @@ def derivative_step(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).eps) ** 0.25
 
 
-@partial(jax.jit, static_argnums=5)
+@program(5)
 def _column_effects(
     fit: IndexFit, x: Array, y: Array, errors: CovarianceType, groups: Array, contrasts: bool
 ) -> Effects:

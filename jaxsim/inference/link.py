@@ -1,6 +1,5 @@
 """The sampling error of the link, from which bands and effects follow."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsim.core import tuning
-from jaxsim.core.arrays import full_precision
+from jaxsim.core.programs import program
 from jaxsim.core.whitening import Scaling
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.influence import CovarianceType
@@ -55,8 +54,7 @@ def light_penalty(fit: IndexFit, problem: Problem) -> Float[Array, ""]:
     return jnp.minimum(tuning.BAND_PENALTY * fit.solution.optimum.penalty, ceiling)
 
 
-@partial(jax.jit, static_argnums=4)
-@full_precision
+@program(4)
 def undersmooth(
     fit: IndexFit, x: Array, y: Array, kind: CovarianceType, chart: str | None = "standard"
 ) -> Undersmoothed:

@@ -1,14 +1,14 @@
 """Predictions from a fitted index."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.core.arrays import as_float, as_vector, fill_absent, full_precision
+from jaxsim.core.arrays import as_float, as_vector, fill_absent
+from jaxsim.core.programs import program
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.inference.sample import fitted_sample
 from jaxsim.smoothers.kernel.conditional import density_at, quantiles_at
@@ -118,8 +118,7 @@ def _conditional(
     )
 
 
-@partial(jax.jit, static_argnums=5)
-@full_precision
+@program(5)
 def _describe(
     fit: IndexFit, x: Array, y: Array, grid: Array, at: Array | None, function: Callable[..., Array]
 ) -> Array:

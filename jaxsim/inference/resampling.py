@@ -18,6 +18,7 @@ from jaxsim.core.arrays import (
 )
 from jaxsim.core.clusters import unit_numbers
 from jaxsim.core.devices import Work, map_members, map_traced
+from jaxsim.core.programs import program
 from jaxsim.core.records import record
 from jaxsim.core.status import Status
 from jaxsim.estimators.fits import DirectFit, IndexFit
@@ -132,8 +133,7 @@ def bootstrap(
     return map_members(Work(_refit, numbers, shared, x.shape), None, "Bootstrap", progress)
 
 
-@jax.jit
-@full_precision
+@program()
 def _wild_parts(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array]:
     """The fitted means, and the residuals whose signs are flipped."""
     line = Linearised.of(fit.solution.problem(x, y)[0], fit.solution.optimum)

@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
-from jaxsim.core.arrays import as_float, as_vector, full_precision
+from jaxsim.core.arrays import as_float, as_vector
+from jaxsim.core.programs import program
 from jaxsim.core.records import record, static
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.influence import CovarianceType
@@ -76,8 +77,7 @@ def wald_test(
     return _wald(fit, x, y, restriction, as_float("value", value), errors)
 
 
-@jax.jit
-@full_precision
+@program()
 def _wald(
     fit: IndexFit,
     x: Array,

@@ -37,6 +37,7 @@ class Curvature(NamedTuple):
 class Expansion(NamedTuple):
     """With D = ∂f/∂direction for a fixed link, the derivatives are of half the objective."""
 
+    place: Place
     working: Working  # Its response is net of any linear part.
     moments: Moments
     link: SplineFit  # Fitted to the working response.
@@ -72,15 +73,14 @@ def expand(
     sample, index, loss, *_ = problem
     response, information, score = loss.working(sample.y, f)
     working = Working(response - index.offset(sample, direction), information, score)
-    u, weights = index.values(sample, direction), sample.weights * information
-    link = link_fn(moments := Moments.of(basis, u, working.response, weights))
+    place, weights = basis.place(index.values(sample, direction)), sample.weights * information
+    link = link_fn(moments := Moments.of(basis, place, working.response, weights))
     cubics, orders = basis.cubics @ link.coef, np.arange(4)
 
-    def block(w: Array, u: Array, z: Array, y: Array) -> tuple[Array, ...]:
-        place = Place.of(basis.knots, u)
+    def block(w: Array, place: Place, z: Array, y: Array) -> tuple[Array, ...]:
         value, slope, bend = (place.evaluate(cubics, k) for k in range(3))
         e, powers = y - value, place.powers(orders)
-        steepness = orders.astype(u.dtype) * place.powers(np.maximum(orders - 1, 0))
+        steepness = orders.astype(w.dtype) * place.powers(np.maximum(orders - 1, 0))
         mixed = (w * slope)[:, None] * powers - (exact * w * e * place.rate)[:, None] * steepness
         cross = basis.cell_sums(place, mixed[..., None] * z[:, None])
         descent, curvature = (w * e * slope) @ z, gram(z, w * (slope**2 - exact * e * bend))
@@ -92,7 +92,7 @@ def expand(
         return score_sums(w, jnp.ones_like(w), e), descent, cross, curvature
 
     z = index.jacobian(sample, direction)
-    sums, descent, cross, curvature = sum_blocks(block, weights, u, z, working.response)
+    sums, descent, cross, curvature = sum_blocks(block, weights, place, z, working.response)
     deviance = sums[3]
     if not loss.is_quadratic:
         sums = score_sums(sample.weights, information, score)
@@ -107,4 +107,6 @@ def expand(
     across, profiled = index.across(direction), curvature - centring.T @ centring + bending
     along = Curvature.along(across, profiled, jnp.trace(curvature))
     residuals = Residuals.of(deviance - saturated, sums)
-    return Expansion(working, moments, link, residuals, descent - across @ descent, centring, along)
+    return Expansion(
+        place, working, moments, link, residuals, descent - across @ descent, centring, along
+    )

@@ -141,3 +141,17 @@ class Index:
     def identified(self, direction: Array) -> Bool[Array, " d"]:
         """Which coefficients have a standard error."""
         return jnp.ones(direction.size, bool) if self.used is None else self.used
+
+
+@record
+class HeldIndex(Index):
+    """The sample's one column, with no unknown, so that only the link is fitted."""
+
+    def values(self, sample: Sample, direction: Array) -> Array:
+        return sample.z[:, 0]
+
+    def jacobian(self, sample: Sample, direction: Array) -> Array:
+        return sample.z[:, :0]
+
+    def count(self, direction: Array) -> int:
+        return 1

@@ -1,10 +1,10 @@
 """A fitted link, as a value that can be called."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.core.arrays import as_float, full_precision
+from jaxsim.core.arrays import as_float
+from jaxsim.core.programs import program
 from jaxsim.core.records import record, static
 from jaxsim.families import Family
 from jaxsim.model.loss import Loss
@@ -40,8 +40,7 @@ class Link:
         raise NotImplementedError
 
 
-@jax.jit
-@full_precision
+@program()
 def _call(link: Link, index: Array, offset: Array) -> Array:
     index, offset = jnp.broadcast_arrays(index, offset)
     return link.at((index.ravel() - link.origin) * link.scale, offset.ravel()).reshape(index.shape)

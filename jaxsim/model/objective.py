@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from jaxsim.core.whitening import Sample
 from jaxsim.model.index import Index
 from jaxsim.model.loss import Loss
-from jaxsim.smoothers.spline import Basis, Place
+from jaxsim.smoothers.spline import Basis
 
 
 class Problem(NamedTuple):
@@ -22,7 +22,7 @@ class Problem(NamedTuple):
 
     def predictor(self, basis: Basis, direction: Array, coef: Array) -> Float[Array, " n"]:
         """f = g(u) + any linear part, at each row."""
-        place = Place.of(basis.knots, self.index.values(self.sample, direction))
+        place = basis.place(self.index.values(self.sample, direction))
         return place.evaluate(basis.cubics @ coef) + self.index.offset(self.sample, direction)
 
 

@@ -5,7 +5,7 @@ tails. A `grid` holds them on that scale, from -1 to 1. It changes only in steps
 derivative in the data.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,19 +20,21 @@ if TYPE_CHECKING:
 _LEGENDRE = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [-1 / 12, 0, 1, 0], [0, -3 / 20, 0, 1]])
 
 
-def even_grid(size: int, like: Array) -> Float[Array, " cells+1"]:
+def even_grid(size: int, like: Array) -> Any:
     """The first grid, for a basis of this size."""
-    return jnp.asarray(np.linspace(-1, 1, size - 2), like.dtype)
+    return np.linspace(-1, 1, size - 2, dtype=like.dtype)
 
 
-def place_knots(grid: Array, reach: Array) -> Float[Array, " cells+1"]:
+def place_knots(grid: Array, reach: Any) -> Float[Array, " cells+1"]:
     """The knots of an index that lies within ±`reach`."""
-    return 2 * jnp.sinh(grid * jnp.arcsinh(reach / 2))
+    xp = grid.__array_namespace__()
+    return 2 * xp.sinh(grid * xp.arcsinh(reach / 2))
 
 
 def even_width(knots: Array, index: Array) -> Array:
     """The width that a cell had at these values of the index, before any knot moved."""
-    return 2 * jnp.arcsinh(knots[-1] / 2) / (knots.size - 1) * jnp.sqrt(4 + index**2)
+    xp = knots.__array_namespace__()
+    return 2 * xp.arcsinh(knots[-1] / 2) / (knots.size - 1) * xp.sqrt(4 + index**2)
 
 
 def refined_grid(
@@ -44,7 +46,7 @@ def refined_grid(
     or next to it. Without the bend, the pattern is a fault of the model that no knot should chase.
     """
     powers, legendre, counts = moments.powers, _LEGENDRE.astype(grid.dtype), moments.powers[:, 0, 0]
-    residuals = moments.products - jnp.sum(powers * cubics[:, None], axis=2)
+    residuals = moments.products - jnp.einsum("cij,cj->ci", powers, cubics)
     squares = moments.squares - jnp.sum((moments.products + residuals) * cubics, axis=1)
     variance = jnp.maximum(squares.sum() / counts.sum(), tuning.LEAST_NOISE)
     sizes = jnp.einsum("ai,cij,aj->ca", legendre, powers, legendre) + 0.01
@@ -59,10 +61,10 @@ def refined_grid(
     )
     need = _or_next_to(_or_next_to(need))
     shares = tuning.EVEN_SHARE * jnp.diff(grid) / 2 + (1 - tuning.EVEN_SHARE) * need / need.sum()
-    edges = jnp.pad(jnp.cumsum(shares), (1, 0))
-    return jnp.interp(
-        edges[-1] * (1 + even_grid(grid.size + 2, grid)) / 2, edges, grid
-    ), is_coarse.any()
+    # The new knots cut the cumulative share into equal parts: each old cell is passed in part.
+    wanted, cells = np.linspace(0, 1, grid.size, dtype=grid.dtype)[1:-1, None], shares.size
+    passed = jnp.clip((wanted - np.tri(cells, k=-1, dtype=grid.dtype) @ shares) / shares, 0, 1)
+    return jnp.pad(passed @ jnp.diff(grid) - 1, 1, constant_values=(-1, 1)), is_coarse.any()
 
 
 def _or_next_to(values: Array) -> Array:

@@ -30,7 +30,7 @@ def slice_edges(values: Array, weights: Array, slices: int) -> Float[Array, " sl
     Each value has its own slice if there are enough, of 5 rows on average. Otherwise a row's slice
     follows from its rank, and there are few enough for 10 rows each. A subsample sets the edges.
     """
-    rows, taken = subsample(values.size, tuning.SLICING_ROWS, weights)
+    rows, taken = subsample(values.size, max(tuning.PILOT_ROWS, 16 * slices), weights)
     line, (middle, dense) = _sorted_ranks(values[rows], weights[rows] * taken)
     count = jnp.clip(line.present // 10, 2, slices)
     # A rank that falls on an edge must not be left to rounding.

@@ -29,13 +29,14 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, knots: Float[Array, " cells+1"], index: Float[Array, " n"]) -> "Place":
-        """Find each row's cell, by bisection."""
-        depth, cell = (knots.size - 2).bit_length(), jnp.zeros_like(index, jnp.int32)
-        starts = jnp.pad(knots[:-1], (0, 2**depth + 1 - knots.size), constant_values=jnp.inf)
-        for step in 2 ** np.arange(depth, dtype=np.int32)[::-1]:
-            cell += step * (index >= _take(starts, cell + step))
-        rate = _take(1 / jnp.diff(knots), cell)
-        t = (index - _take(knots, cell)) * rate - 0.5
+        """Find each row's group of cells, and then its cell in that group."""
+        cells, side = knots.size - 1, round(knots.size**0.5)
+        ends = jnp.pad(knots[1:], (0, -cells % side), mode="edge").reshape(-1, side)
+        group = jnp.sum(index[:, None] >= ends[:-1, -1], axis=1, dtype=jnp.int32)
+        within = jnp.sum(index[:, None] >= _take(ends, group), axis=1, dtype=jnp.int32)
+        cell = jnp.minimum(side * group + within, cells - 1)
+        left, rate = _take(jnp.column_stack([knots[:-1], 1 / jnp.diff(knots)]), cell).T
+        t = (index - left) * rate - 0.5
         is_inside = (index >= knots[0]) & (index <= knots[-1])
         return cls(cell, jnp.where(is_inside, t, jnp.sign(t) / 2), jnp.where(is_inside, rate, 0))
 
@@ -43,9 +44,10 @@ class Place(NamedTuple):
         """Piecewise polynomials, or a derivative in u, at each row."""
         t, rate = (jnp.expand_dims(a, range(1, cubics.ndim - 1)) for a in (self.t, self.rate))
         value: Any = 0
+        rows = _take(cubics, self.cell)
         for power in range(cubics.shape[1] - 1, derivative - 1, -1):
             factor = int(np.prod(range(power - derivative + 1, power + 1)))
-            value = value * t + factor * _take(cubics[:, power], self.cell)
+            value = value * t + factor * rows[:, power]
         return value * rate**derivative
 
     def powers(self, exponents: np.ndarray) -> Float[Array, "n m"]:
@@ -69,22 +71,26 @@ class Basis(NamedTuple):
 
     @classmethod
     def on(cls, knots: Array) -> "Basis":
-        """The basis on these knots."""
-        cells, widths = knots.size - 1, jnp.diff(knots)
-        middles, size = knots[:-1] + widths / 2, cells + 3
+        """The basis on these knots. NumPy's knots give constants, which cost no compiling."""
+        xp, cells, size = knots.__array_namespace__(), knots.size - 1, knots.size + 2
+        widths = knots[1:] - knots[:-1]
+        middles = knots[:-1] + widths / 2
         bends = np.delete(np.arange(size), [3 * size // 8, size - 1 - 3 * size // 8])
-        is_live = np.add.outer(range(cells), range(4))[..., None] == bends
-        splines = jnp.sum(_b_splines(knots)[..., None] * is_live[:, None], axis=2)
-        line = jnp.pad(jnp.column_stack([middles, widths]), ((0, 0), (0, 2)))
-        constant = jnp.broadcast_to(np.arange(4) == 0, line.shape).astype(knots.dtype)
-        cubics = jnp.dstack([constant, line, splines])
+        # In a cell, each function is one of six, or else 0: its four B-splines, 1, and u.
+        choice = np.zeros((cells, 6, size), knots.dtype)
+        choice[:, :4, 2:] = np.add.outer(range(cells), range(4))[..., None] == bends
+        choice[:, 4, 0] = choice[:, 5, 1] = 1
+        one, t = np.eye(4, dtype=knots.dtype)[:2]
+        line = [np.tile(one, (cells, 1)), middles[:, None] * one + widths[:, None] * t]
+        cubics = xp.stack(_b_splines(widths) + line, axis=2) @ choice
         # A cell counts as if it had its even width, so that crowded knots may bend more.
-        scales = jnp.outer(
-            jnp.maximum(even_width(knots, middles), widths) ** -1.5,
-            jnp.array([2, 3**0.5], knots.dtype),
-        )
-        differences = (cubics[:, 2:] * scales[..., None]).reshape(-1, size)
+        scales = xp.maximum(even_width(knots, middles), widths)[:, None, None] ** -1.5
+        differences = _flat(cubics[:, 2:] * scales * np.array([[2], [3**0.5]], knots.dtype))
         return cls(knots, cubics, differences, differences.T @ differences)
+
+    def place(self, index: Float[Array, " n"]) -> Place:
+        """Where these values fall among the knots."""
+        return Place.of(self.knots, index)
 
     def roughness(self, coef: Float[Array, " k"]) -> Array:
         """What the penalty multiplies."""
@@ -98,7 +104,12 @@ class Basis(NamedTuple):
 
     def column_sums(self, place: Place, columns: Float[Array, "n m"]) -> Float[Array, "k m"]:
         """B'·columns."""
-        sums = self.cell_sums(place, place.powers(np.arange(4))[..., None] * columns[:, None])
+
+        def block(ones: Array, place: Place, columns: Array) -> Array:
+            powers = ones[:, None] * place.powers(np.arange(4))
+            return self.cell_sums(place, powers[..., None] * columns[:, None])
+
+        sums = sum_blocks(block, jnp.ones_like(place.t), place, columns)
         return jnp.tensordot(self.cubics, sums, ((0, 1), (0, 1)))
 
     def quadratic(self, place: Place, matrix: Float[Array, "k k"]) -> Float[Array, " n"]:
@@ -117,18 +128,18 @@ class Moments(NamedTuple):
     target: Float[Array, " k"]
 
     @classmethod
-    def of(cls, basis: Basis, index: Array, y: Array, weights: Array) -> "Moments":
+    def of(cls, basis: Basis, place: Place, y: Array, weights: Array) -> "Moments":
         """In one pass over the rows."""
         of_t, of_y = np.array([*range(7), *range(4), 0]), np.repeat(range(3), [7, 4, 1])
 
-        def block(w: Array, index: Array, y: Array) -> Array:
-            place, y = Place.of(basis.knots, index), y[:, None]
+        def block(w: Array, place: Place, y: Array) -> Array:
+            y = y[:, None]
             own = w[:, None] * jnp.where(of_y > 0, y, 1) * jnp.where(of_y > 1, y, 1)
             return basis.cell_sums(place, own * place.powers(of_t))
 
-        sums = sum_blocks(block, weights, index, y)
+        sums = sum_blocks(block, weights, place, y)
         powers, products, flat = sums[:, _HANKEL], sums[:, 7:11], _flat(basis.cubics)
-        gram = flat.T @ _flat(jnp.sum(powers[..., None] * basis.cubics[:, None], axis=2))
+        gram = flat.T @ _flat(powers @ basis.cubics)
         return cls(powers, products, sums[:, 11], gram, products.ravel() @ flat)
 
 
@@ -176,26 +187,30 @@ def multiply_rows(cell: Array, rows: Array, cells: Array) -> Array:
     return jnp.tensordot(jax.nn.one_hot(cell, cells.size, dtype=rows.dtype), rows, (0, 0))
 
 
-def _b_splines(knots: Array) -> Float[Array, "cells 4 4"]:
-    """By the recursion of Cox and de Boor: [cell, power of t, which of its four live splines]."""
-    widths, beyond = jnp.diff(knots), np.arange(1, 4, dtype=knots.dtype)
-    extended = jnp.concatenate(
-        [knots[0] - widths[0] * beyond[::-1], knots, knots[-1] + widths[-1] * beyond]
-    )
-    splines = jnp.broadcast_to(np.eye(4, 1, dtype=knots.dtype), (widths.size, 4, 1))
-    for degree in (1, 2, 3):
-        first = np.add.outer(range(widths.size), range(4 - degree, 4))[:, None]
-        left, span = extended[first], extended[first + degree] - extended[first]
-        # Each spline passes the share (u - left)/span of itself on to its right neighbour.
-        offset, width = (knots[:-1] + widths / 2)[:, None, None] - left, widths[:, None, None]
-        passed = (offset * splines + width * jnp.roll(splines, 1, axis=1)) / span
-        ends = [((0, 0), (0, 0), side) for side in ((0, 1), (1, 0))]
-        splines = jnp.pad(splines - passed, ends[0]) + jnp.pad(passed, ends[1])
-    return splines
+def _b_splines(widths: Array) -> list[Float[Array, "cells 4"]]:
+    """The four B-splines that are alive in each cell, as cubics in t.
+
+    The outer two are multiples of (½ ∓ t)³. The inner two follow, since B-splines add up to 1, and
+    to u when each is multiplied by the mean of its three inner knots.
+    """
+    near = np.clip(np.add.outer(range(-2, 3), range(widths.size)), 0, widths.size - 1)
+    far_left, left, own, right, far_right = widths[near[..., None]]
+    before, across, after = far_left + left + own, left + own + right, own + right + far_right
+    polynomials = [
+        [1, 0, 0, 0],
+        [1 / 2, 3, 0, 0],
+        [1 / 8, -3 / 4, 3 / 2, -1],
+        [1 / 8, 3 / 4, 3 / 2, 1],
+    ]
+    one, slope, falling, rising = np.array(polynomials, widths.dtype)
+    first = falling * own**2 / ((own + left) * before)
+    last = rising * own**2 / ((own + right) * after)
+    third = (own * slope + left * one + before * first - (across + after) * last) / across
+    return [first, one - first - third - last, third, last]
 
 
 def _take(table: Array, cell: Array) -> Array:
-    return table.at[cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(table).at[cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _flat(cubics: Array) -> Array:

@@ -23,7 +23,7 @@ from jaxsim.model.expansion import Curvature
 from jaxsim.model.objective import Problem
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
-from jaxsim.smoothers.spline import Moments, Place, SplineFit
+from jaxsim.smoothers.spline import Moments, SplineFit
 from jaxsim.solvers.evidence import chance
 from jaxsim.solvers.multistart import fit_link
 from jaxsim.solvers.newton import shorten, step_tolerance
@@ -70,13 +70,13 @@ def density_score(problem: Problem, direction: Array) -> Score:
         first.basis(problem),
     )
     place, reml = (
-        Place.of(basis.knots, index),
+        basis.place(index),
         Reml(count, 2 * (1 + tuning.CAUTION * (p - 1) / count)),
     )
 
     def spline(y: Array) -> tuple[Array, Array, Array, Array]:
         y -= w @ y / count
-        moments = Moments.of(basis, index, y, w)
+        moments = Moments.of(basis, place, y, w)
 
         def step(penalty: Array, _: Array) -> tuple[Array, SplineFit]:
             link = SplineFit.of(basis, moments, penalty)
@@ -110,7 +110,7 @@ def density_score(problem: Problem, direction: Array) -> Score:
     def smooth(columns: Array, width: float) -> tuple[Array, SplineFit]:
         link = SplineFit.of(
             basis,
-            Moments.of(basis, index, y, w),
+            Moments.of(basis, place, y, w),
             equivalent_penalty(width * count ** (-1 / 9), count),
         )
         return basis.cubics @ (

@@ -28,7 +28,7 @@ class Linearised(NamedTuple):
     def of(cls, problem: Problem, optimum: Optimum, penalty: Array | None = None) -> "Linearised":
         """With the link refitted under any other penalty."""
         (sample, index, *_), (basis, at) = problem, expand_at(problem, optimum, penalty)
-        place = Place.of(basis.knots, index.values(sample, optimum.direction))
+        place = at.place
         weights, cubics = sample.weights * at.working.information, basis.cubics @ at.link.coef
         leverage = weights * basis.quadratic(place, at.link.root.T @ at.link.root)
         slopes = place.evaluate(cubics, 1)[:, None] * index.jacobian(sample, optimum.direction)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxsim.core import tuning
 from jaxsim.core.loops import search, select, while_loop
 from jaxsim.core.status import Status
-from jaxsim.model.index import Index
+from jaxsim.model.index import HeldIndex
 from jaxsim.model.objective import Null, Problem
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
@@ -46,9 +46,9 @@ def newton(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
 
 def fit_link(problem: Problem, direction: Array, spec: Spec) -> SolverResult:
     """The link alone, along a direction that another solver found; differentiable in both."""
-    index, one = problem.index.values(problem.sample, direction), jnp.ones_like(direction[:1])
-    line = problem._replace(sample=problem.sample._replace(z=index[:, None]), index=Index())
-    result = search(partial(multistart, spec=spec), line, Starts.only(one))
+    column = problem.index.values(problem.sample, direction)[:, None]
+    line = problem._replace(sample=problem.sample._replace(z=column), index=HeldIndex())
+    result = search(partial(multistart, spec=spec), line, Starts.only(direction[:0]))
     optimum = differentiable(line, result.optimum)._replace(direction=direction)
     return result._replace(optimum=optimum, index=problem.index)
 
@@ -61,7 +61,7 @@ def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
     """
     null, count, index = Null.of(problem), problem.sample.weights.sum(), problem.index
     heads, pilot = index.head(starts.directions), starts.pilot and starts.pilot.optimum
-    p, first = heads.shape[1], Optimum.first(problem, starts.directions[0])
+    p, first = max(heads.shape[1], 1), Optimum.first(problem, starts.directions[0])
     if pilot is not None:
         first = pilot if problem.width is None else pilot._replace(penalty=first.penalty)
 

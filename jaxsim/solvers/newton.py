@@ -23,6 +23,7 @@ class Point(NamedTuple):
     coef: Float[Array, " k"]
     penalty: Float[Array, ""]
     residuals: Residuals
+    roughness: Float[Array, ""]
     edf: Float[Array, ""]
     moments: Moments
     direction_step: Float[Array, " d"]
@@ -79,7 +80,7 @@ def descend(
 
     def value(point: Point, penalty: Array, dispersion: Array) -> Array:
         prior = index.ridge() * dispersion * point.direction @ point.direction
-        return point.residuals.deviance + penalty * basis.roughness(point.coef) + prior
+        return point.residuals.deviance + penalty * point.roughness + prior
 
     def step(state: Descent) -> Descent:
         old, (direction, coef) = state.best, state.ahead(problem, state.share)
@@ -113,7 +114,7 @@ def descend(
         if width is None:
             pending = Reml.of(problem, direction, at.residuals).step(basis, at.moments, link)
             decrement += is_free * dispersion * movement(link, pending)
-        found = link.penalty, at.residuals, link.edf, at.moments
+        found = link.penalty, at.residuals, basis.roughness(coef), link.edf, at.moments
         new = Point(direction, coef, *found, turn, change + at.link_shift @ turn, decrement)
 
         # Both are judged under one penalty, so that a short enough step always passes: that of
@@ -135,20 +136,11 @@ def descend(
     # Least squares solves for its link outright, so the compiler drops this pass for it.
     response, information, _ = loss.working(sample.y, f)
     net = response - index.offset(sample, direction)
-    moments = Moments.of(basis, index.values(sample, direction), net, sample.weights * information)
-    coef = SplineFit.of(basis, moments, penalty).coef
-    moments, still = Moments(*map(jnp.zeros_like, moments)), jnp.zeros_like(coef)
-    coef = still if loss.is_quadratic else coef
-    first = Point(
-        direction,
-        coef,
-        penalty,
-        null.residuals,
-        zero,
-        moments,
-        0 * direction,
-        still,
-        zero + jnp.inf,
-    )
+    place = basis.place(index.values(sample, direction))
+    moments = Moments.of(basis, place, net, sample.weights * information)
+    still = jnp.zeros_like(moments.target)
+    coef = still if loss.is_quadratic else SplineFit.of(basis, moments, penalty).coef
+    blank = null.residuals, zero, zero, Moments(*map(jnp.zeros_like, moments))
+    first = Point(direction, coef, penalty, *blank, 0 * direction, still, zero + jnp.inf)
     state = Descent(first, zero + 1, zero + 1, jnp.int32(0), jnp.zeros((), bool))
     return while_loop(is_unfinished, step, state)

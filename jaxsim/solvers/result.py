@@ -37,7 +37,7 @@ class Optimum(NamedTuple):
         )
         return cls(
             direction,
-            even_grid(size, count),
+            jnp.asarray(even_grid(size, count)),
             jnp.zeros(size, count.dtype),
             penalty,
             count,

@@ -43,7 +43,8 @@ def coarse_problem(sample: Sample, index: Index) -> tuple[Problem, Basis]:
     problem = Problem(
         sample, index, SquaredError(families.gaussian, zero, zero + 1, count), reach, width
     )
-    return problem, Basis.on(place_knots(even_grid(tuning.COARSE_SPLINES, count), reach))
+    grid = even_grid(tuning.COARSE_SPLINES, count)
+    return problem, Basis.on(place_knots(grid, grid.dtype.type(tuning.COARSE_REACH)))
 
 
 def shortlist(sample: Sample, index: Index, weights: Array | None, key: Array | None) -> Starts:
@@ -64,7 +65,7 @@ def shortlist(sample: Sample, index: Index, weights: Array | None, key: Array | 
 
     def polish(start: Array) -> tuple[Array, Array]:
         found = descend(problem, basis, start, penalty, few.y, tuning.POLISH_STEPS, 1.0)
-        value = found.best.residuals.deviance + penalty * basis.roughness(found.best.coef)
+        value = found.best.residuals.deviance + penalty * found.best.roughness
         score = count * jnp.log(value / null)
         return found.ahead(problem, found.share)[0], jnp.where(score < jnp.inf, score, jnp.inf)
 

@@ -45,7 +45,7 @@ def explains_nothing(sample: Sample, direction: Array) -> Bool[Array, ""]:
     """Whether a link along this unit direction fits no better than a search of noise finds."""
     (z, y, w), direction = lax.stop_gradient((sample, direction))
     basis, count = coarse_problem(sample, Index())[1], w.sum()
-    moments = Moments.of(basis, z @ direction, y - w @ y / count, w)
+    moments = Moments.of(basis, basis.place(z @ direction), y - w @ y / count, w)
     link = SplineFit.of(basis, moments, equivalent_penalty(tuning.FIRST_WIDTH, count))
     return link.explained(moments, count) < chance(link.edf, direction.size)
 

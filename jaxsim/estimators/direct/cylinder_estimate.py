@@ -21,7 +21,7 @@ from jaxsim.estimators.signatures import takes_options
 from jaxsim.estimators.sls import sls
 from jaxsim.model.spec import Spec
 from jaxsim.smoothers.multivariate.cylinders import Slabs, slab_centres
-from jaxsim.smoothers.spline import Basis, Moments, Place, SplineFit
+from jaxsim.smoothers.spline import Basis, Moments, SplineFit
 from jaxsim.solvers.minimize import minimize
 
 _DOUBTS = (Status.NO_SIGNAL, Status.NO_OVERLAP, Status.STARTS_DISAGREE)
@@ -105,9 +105,9 @@ def _index(direction: Array, sample: Sample) -> Array:
 
 def _link(index: Array, sample: Sample, held: _Held) -> tuple[Array, Array]:
     """The residuals and the link's slopes."""
-    moments = Moments.of(held.basis, index, sample.y, sample.weights)
+    moments = Moments.of(held.basis, held.basis.place(index), sample.y, sample.weights)
     cubics = held.basis.cubics @ SplineFit.of(held.basis, moments, held.penalty).coef
-    place = Place.of(held.basis.knots, index)
+    place = held.basis.place(index)
     return sample.y - place.evaluate(cubics), place.evaluate(cubics, 1)
 
 

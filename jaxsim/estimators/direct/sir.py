@@ -151,7 +151,7 @@ def _estimate(data: Data, between: Array, covariance: Array, count: int) -> Esti
 def _bias_bound(data: Data, first: Array, direction: Array) -> Array:
     """sin² ≤ τ(1 - λ)/(λ(1 - τ)), with τ the second eigenvalue from slices of the index itself."""
     sample, first, direction = lax.stop_gradient((data.sample, first, direction))
-    z, _, w = sample.thinned(tuning.SLICING_ROWS, sample.weights)
+    z, _, w = sample.thinned(tuning.PILOT_ROWS, sample.weights)
     index = z @ direction
     between, covariance = _between_slices(z, index, w, slice_edges(index, w, 10))
     second = jnp.append(leading(between, 1, covariance)[0], 0)[1]

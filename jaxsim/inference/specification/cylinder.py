@@ -1,13 +1,11 @@
 """A test in the spirit of Delecroix, Hall and Vial-Roget's, which compares cylinders."""
 
-from functools import partial
 from typing import Any, Unpack
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxsim.core.arrays import full_precision
+from jaxsim.core.programs import program
 from jaxsim.estimators.signatures import takes_options
 from jaxsim.inference.specification.arguments import TestOptions, configure, fitted
 from jaxsim.inference.specification.calibration import Flips, ModelTest, pairwise_forms, verdict
@@ -41,8 +39,7 @@ def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) ->
     return _test(fitted(call, "cylinder_test"), call.key, call.draws)
 
 
-@partial(jax.jit, static_argnums=2)
-@full_precision
+@program(2)
 def _test(model: tuple[Any, ...], key: Array, draws: int) -> ModelTest:
     null = null_of_fit(*model)
     w = null.population

@@ -1,7 +1,6 @@
 """Li's (1991, 1992) tests of how many indices there are, and Cook and Yin's (2001) permutations."""
 
 import dataclasses
-from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import jax
@@ -12,9 +11,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jaxsim import families
 from jaxsim.core import tuning
 from jaxsim.core.algebra import gram
-from jaxsim.core.arrays import check_choice, check_count, full_precision
+from jaxsim.core.arrays import check_choice, check_count
 from jaxsim.core.clusters import unit_numbers
 from jaxsim.core.moments import mean_and_covariance
+from jaxsim.core.programs import program
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.base import Data
@@ -171,8 +171,7 @@ class _Spectrum(NamedTuple):
         return membership(self.data.y, self.tuned)
 
 
-@partial(jax.jit, static_argnums=(5, 6, 7))
-@full_precision
+@program(5, 6, 7)
 def _test(
     x: Array,
     y: Array,

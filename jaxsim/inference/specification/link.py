@@ -1,16 +1,15 @@
 """A known link against an unknown one, after Stute and Zhu (2002)."""
 
 import math
-from functools import partial
 from typing import Unpack
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
-from jaxsim.core.arrays import blank_absent, check_choice, full_precision
+from jaxsim.core.arrays import blank_absent, check_choice
+from jaxsim.core.programs import program
 from jaxsim.core.records import record
 from jaxsim.core.status import Status, first_fault
 from jaxsim.estimators.signatures import takes_options
@@ -85,8 +84,7 @@ def natural_link(family: Family) -> str:
     return ("linear", "log", "logit")[family.bounds]
 
 
-@partial(jax.jit, static_argnums=4)
-@full_precision
+@program(4)
 def _test(x: Array, y: Array, inputs: Inputs, key: Array, draws: int) -> ModelTest:
     null = _null(x, y, inputs)
     flips, orders = Flips.of(null, key, draws), jnp.arange(1, _WAVES + 1, dtype=x.dtype)

@@ -1,7 +1,6 @@
 """Stute and Zhu's (2005) score test of a single index, and an omnibus form of it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, Unpack
 
 import jax
@@ -10,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxsim.core.algebra import inverse_root_by_halves
-from jaxsim.core.arrays import as_float, blank_absent, fill_absent, full_precision
+from jaxsim.core.arrays import as_float, blank_absent, fill_absent
+from jaxsim.core.programs import program
 from jaxsim.core.subsample import subsample
 from jaxsim.estimators.signatures import takes_options
 from jaxsim.inference.specification.arguments import TestOptions, configure, fitted
@@ -82,8 +82,7 @@ def stute_zhu_test(
     return _test(fitted(call), term, call.key, call.draws)
 
 
-@partial(jax.jit, static_argnums=3)
-@full_precision
+@program(3)
 def _test(model: tuple[Any, ...], term: Array | None, key: Array, draws: int) -> ModelTest:
     null = null_of_fit(*model)
     flips = Flips.of(null, key, draws)

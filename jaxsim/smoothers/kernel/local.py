@@ -1,9 +1,7 @@
 """Nadaraya-Watson and local linear estimates along one index."""
 
 from collections.abc import Callable
-from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -16,9 +14,9 @@ from jaxsim.core.arrays import (
     as_vector,
     blank_absent,
     check_choice,
-    full_precision,
 )
 from jaxsim.core.clusters import MISSING, as_cluster
+from jaxsim.core.programs import program
 from jaxsim.core.records import record
 from jaxsim.smoothers.kernel.line import Line, sort_rows, unsort
 from jaxsim.smoothers.kernel.queries import Queries, all_rows, other_rows
@@ -107,8 +105,7 @@ def smooth(
     )
 
 
-@partial(jax.jit, static_argnums=(6, 7, 8))
-@full_precision
+@program(6, 7, 8)
 def _smooth(
     index: Array,
     y: Array,

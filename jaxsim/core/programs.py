@@ -1,0 +1,47 @@
+"""How a function of the core is compiled."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar
+
+import jax
+from jax.extend.core import get_opaque_trace_state, take_current_trace
+
+from jaxsim.core.arrays import full_precision
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+with take_current_trace():
+    _UNTRANSFORMED = get_opaque_trace_state()
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """XLA's older code generator for CPUs, while it exists: as fast a program in half the wait."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: None).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+def program(*static: int) -> Callable[[F], F]:
+    """`jax.jit` in full precision, with the arguments at these positions static."""
+
+    def decorate(function: F) -> Any:
+        exact = full_precision(function)
+        inner = jax.jit(exact, static_argnums=static)
+        outermost = cache(
+            lambda: jax.jit(exact, static_argnums=static, compiler_options=compiler_options())
+        )
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            # JAX takes compiler options only for a call that is not inside another's trace.
+            is_outermost = get_opaque_trace_state() == _UNTRANSFORMED
+            return (outermost() if is_outermost else inner)(*arguments)
+
+        return call
+
+    return decorate
