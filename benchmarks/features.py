@@ -66,10 +66,10 @@ def estimator_calls(name: str, data: Data) -> Calls:
     calls: Calls = {
         "core": core,
         "core, with errors": with_errors,
-        "front door": partial(jaxsim.fit, formula, frame, method=name, **options),
+        "data frame": partial(jaxsim.fit, formula, frame, method=name, **options),
     }
     if name not in LEARNERS and len(y) not in (LARGE, FEWER):
-        del calls["front door"]  # Its compilations would take half of the whole run.
+        del calls["data frame"]  # Its compilations would take half of the whole run.
     if name in LEARNERS:
         calls["scikit-learn"] = lambda: learner(name, options=options | linear).fit(x, y).coef_
     return calls
@@ -77,7 +77,7 @@ def estimator_calls(name: str, data: Data) -> Calls:
 
 @cache
 def fitted(method: str, n: int) -> tuple[Any, Any]:
-    """In the core and at the front door."""
+    """In the core and from a data frame."""
     x, y, frame = data_for(method, n)
     return METHODS[method].fit_fn(x, y), jaxsim.fit("y ~ .", frame, method=method)
 
@@ -88,9 +88,9 @@ def later_calls(name: str, data: Data) -> Calls:
     fit, results = fitted(method, len(y))
     if name in TESTS:
         core = partial(getattr(jaxsim, f"{name}_test"), x, y, fit=fit)
-        return {"core": core, "front door": partial(results.test, name)}
+        return {"core": core, "data frame": partial(results.test, name)}
     if name == "plot":
-        return {"front door": lambda: results.plot().savefig(io.BytesIO())}
+        return {"data frame": lambda: results.plot().savefig(io.BytesIO())}
     levels, few = [0.1, 0.5, 0.9], {"draws": 20, "progress": False}
     arguments: dict[str, tuple[Any, Any]] = {
         "wald_test": ([np.eye(5)[0]], ["x0"]),
@@ -100,10 +100,10 @@ def later_calls(name: str, data: Data) -> Calls:
     (own, named), options = arguments.get(name, ([], [])), few if name == "bootstrap" else {}
     calls: Calls = {"core": partial(getattr(jaxsim, name), fit, x, y, *own, **options)}
     if callable(getattr(results, name, None)):
-        calls["front door"] = partial(getattr(results, name), *named, **options)
+        calls["data frame"] = partial(getattr(results, name), *named, **options)
     if name == "predict":
         calls["core"] = partial(jaxsim.predict, fit, x, y, at=x)
-        calls["front door"] = partial(results.predict, frame)
+        calls["data frame"] = partial(results.predict, frame)
         calls["scikit-learn"] = partial(SingleIndexRegressor().fit(x, y).predict, x)
     return calls
 
@@ -125,7 +125,7 @@ def part_calls(name: str, data: Data) -> Calls:
         "smooth": {"core": partial(jaxsim.smooth, x @ coef, y, h)},
         "batch": {
             "core": partial(jaxsim.batch, "sls", *stack),
-            "front door": partial(jaxsim.fit, "y ~ .", groups, by="g"),
+            "data frame": partial(jaxsim.fit, "y ~ .", groups, by="g"),
         },
         "simulate": {"core": partial(jaxsim.simulate, design, 250, replications=len(stack[1]))},
     }[name]

@@ -31,7 +31,7 @@ def core(sample: Draw, x64: bool) -> Callable[[], Any]:
     return call
 
 
-def front_door(sample: Draw) -> Callable[[], Any]:
+def from_frame(sample: Draw) -> Callable[[], Any]:
     """Formula, validation, fit, standard errors and the linear model's error."""
     frame = pd.DataFrame(sample.x).add_prefix("x").assign(y=sample.y)
     return lambda: jaxsim.fit("y ~ .", frame).coef.to_numpy()
@@ -63,7 +63,7 @@ def main() -> None:
         count, cells = 21 if n <= 10**4 else 5 if n <= 10**5 else 3, []
         samples = [draw(r, n, arguments.p, "wave", noise=arguments.noise) for r in range(count)]
         runs = [timed([core(s, x64) for s in samples]) for x64 in (True, False)]
-        runs.append(timed([front_door(s) for s in samples]))
+        runs.append(timed([from_frame(s) for s in samples]))
         base = np.median(runs[0][0])
         for peer in arguments.peers:
             most, repeated = PEERS[peer]

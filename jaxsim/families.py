@@ -33,6 +33,10 @@ class Family:
         name: For summaries and messages.
         params: Further arguments of `loss_fn`, which may be traced.
         params_fn: If given, estimates `params` from a pilot fit's `(y, mean, weights)`.
+
+    Example:
+        >>> print(jaxsim.families.poisson.loss(jnp.array(2.0), jnp.array(1.0)))
+        1.0
     """
 
     loss_fn: Callable[..., Array] = static()
@@ -146,7 +150,21 @@ inverse_gaussian = Family(_inverse_gaussian, 0, attains_bounds=False, name="inve
 
 
 def negative_binomial(size: ArrayLike | None = None) -> Family:
-    """Counts with variance mean + mean²/size. A fit estimates the size if it is None."""
+    """Counts with variance mean + mean²/size. A fit estimates the size if it is None.
+
+    Args:
+        size: Positive, or None.
+
+    Returns:
+        A `Family`.
+
+    Example:
+        >>> jaxsim.families.negative_binomial(4).name
+        'negative_binomial'
+
+    Source:
+        Geenens and Delecroix (2005), section 4.1.
+    """
     params: Any = (_POISSON_SIZE if size is None else as_positive("size", size),)
     params_fn = _moment_size if size is None else None
     return Family(_negative_binomial, 0, math.inf, True, "negative_binomial", params, params_fn)

@@ -20,7 +20,12 @@ Waves = tuple[tuple[complex, complex], ...]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """A kernel; call it on d for its value."""
+    """A kernel; call it on d for its value.
+
+    Example:
+        >>> print(f"{jaxsim.kernels.matern(1.0):.2f}")
+        0.86
+    """
 
     sd: float  # Standard deviation, in bandwidths.
     height: float = TAIL  # Of the Matérn part.

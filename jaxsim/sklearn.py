@@ -114,6 +114,11 @@ class SingleIndexRegressor(RegressorMixin, _SingleIndex):
         coef_: θ, scaled so that the index has standard deviation 1.
         linear_coef_: β of a partially linear method, and otherwise 0.
         bandwidth_, criterion_, status_: As in the core.
+
+    Example:
+        >>> from jaxsim.sklearn import SingleIndexRegressor
+        >>> print(SingleIndexRegressor().fit(x, y).coef_.round(1))
+        [ 0.8 -0.5  0.3]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -130,6 +135,11 @@ class SingleIndexClassifier(ClassifierMixin, _SingleIndex):
     """P(y = classes_[1] | x) = g(θ'x), for two classes; by default by "klein_spady".
 
     The parameters and attributes are those of `SingleIndexRegressor`.
+
+    Example:
+        >>> from jaxsim.sklearn import SingleIndexClassifier
+        >>> SingleIndexClassifier().fit(x, y > 1).predict([[1, 0, 0], [-1, 0, 0]]).tolist()
+        [True, False]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

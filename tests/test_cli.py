@@ -16,7 +16,7 @@ from jaxsim.cli.app import app
 from jaxsim.frontend import cache
 from jaxsim.frontend.analysis import analyse
 
-pytestmark = pytest.mark.xdist_group("front_door")
+pytestmark = pytest.mark.xdist_group("frames")
 
 FORMULA = "y ~ x1 + x2 + x3"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's cache directory")
@@ -37,7 +37,7 @@ def run(*arguments):
 
 
 @linux_only
-def test_cold_warm_and_damaged_caches_all_give_the_front_doors_answer(file, frame):
+def test_cold_warm_and_damaged_caches_all_give_the_answer_of_jaxsim_fit(file, frame):
     expected = jaxsim.fit(FORMULA, frame)
     cold = json.loads(run(file, FORMULA, "--json"))
     assert (cold["n"], cold["status"]) == (400, 0)

@@ -17,7 +17,7 @@ RNG = np.random.default_rng(8)
 N = 150
 INDEX = np.round(RNG.normal(size=N), 2)  # With ties.
 Y = np.sin(2 * INDEX) + 0.3 * RNG.normal(size=N)
-WILD = np.r_[1e9, 1e9 + 0.1, Y[2:]]
+FAR = np.r_[1e9, 1e9 + 0.1, Y[2:]]
 COUNTS = RNG.poisson(np.exp(0.5 * INDEX)) * 0.3
 PRESENT = (RNG.random(N) > 0.2) | (np.arange(N) < 2)
 WEIGHTS = RNG.uniform(0.5, 2, N) * PRESENT
@@ -45,7 +45,7 @@ def test_left_out_density_matches_the_dense_oracle(kernel, cluster):
     tight = CLUSTER * 10 + 0.1 * INDEX
     for index, y, sd in [
         (INDEX, Y, SD),
-        (INDEX, WILD, 0.05),
+        (INDEX, FAR, 0.05),
         (tight, Y, SD),
         (INDEX, COUNTS, None),
     ]:
@@ -89,7 +89,7 @@ def test_second_derivatives_of_the_likelihood():
         return jax.jit(lambda *point: jax.jvp(jax.grad(likelihood, range(5)), point, along))
 
     actual = derivatives(fast)
-    for y in (Y, WILD):
+    for y in (Y, FAR):
         found = actual(holes(INDEX), holes(y), WEIGHTS, H, SD)
         wanted = derivatives(dense)(INDEX, y, WEIGHTS, H, SD)
         for results, truths, tolerance in zip(found, wanted, (1e-3, 1e-2), strict=True):
@@ -102,7 +102,7 @@ def test_second_derivatives_of_the_likelihood():
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_density_at_new_points(kernel):
     values = 0.3 * np.arange(-4, 7)
-    for y, sd in [(WILD, SD), (COUNTS, None)]:
+    for y, sd in [(FAR, SD), (COUNTS, None)]:
         points = np.r_[POINTS, np.inf]
         actual = density_at(holes(INDEX), holes(y), WEIGHTS, H, sd or 0.0, kernel, points, values)
         expected = dense(INDEX, y, H, sd, kernel, WEIGHTS, None, POINTS, values)
@@ -126,7 +126,7 @@ def share():
 
 
 @pytest.mark.parametrize(
-    "y", [Y, np.exp(2 * Y), WILD, np.maximum(Y, 0)], ids=["plain", "skewed", "wild", "censored"]
+    "y", [Y, np.exp(2 * Y), FAR, np.maximum(Y, 0)], ids=["plain", "skewed", "outlier", "censored"]
 )
 def test_quantiles_bracket_the_level(y, share):
     tame = np.where(y < 1e8, y, 0)
@@ -154,7 +154,7 @@ def test_quantiles_are_nan_only_at_bad_points_and_levels():
 
 
 def test_float32_under_vmap_with_wild_rows():
-    index, y = np.float32(np.r_[INDEX[:-1], 1e4]), np.float32(WILD)
+    index, y = np.float32(np.r_[INDEX[:-1], 1e4]), np.float32(FAR)
     with jax.enable_x64(False):
         both = jax.jit(jax.vmap(lambda sd: fast(index, y, H, sd, "matern")))(np.float32([SD, 0.4]))
     for actual, sd in zip(np.asarray(both), [SD, 0.4], strict=True):

@@ -1,5 +1,7 @@
 """The code in the docs and the examples runs."""
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -20,8 +22,8 @@ from jaxsim.estimators.fits import IndexFit as Fit
 from jaxsim.frontend.analysis import analyse
 
 ROOT = Path(__file__).parents[1]
-
-
+WRITER = runpy.run_path(str(ROOT / "scripts" / "write_api.py"))
+PUBLIC = WRITER["public"]()
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 ON_VOTES = {"README.md", "tutorial.md", "specification.md", "command-line.md"}
 
@@ -71,9 +73,28 @@ def test_commands_run(page, tmp_path, monkeypatch):
         assert ("sliced inverse" if line == "methods" else "selfLR") in outcome.stdout
 
 
-def test_the_reference_has_every_name_and_links_lead_somewhere():
-    reference = PAGES["api.md"].read_text("utf-8")
-    assert [name for name in jaxsim.__all__ if not re.search(rf"`{name}[`(]", reference)] == []
+def test_the_reference_is_what_the_docstrings_say():
+    assert PAGES["api.md"].read_text("utf-8") == WRITER["reference"]()
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_have_their_parts(name):
+    parts = ["Example:"] + ["Args:", "Returns:"] * (not inspect.isclass(PUBLIC[name]))
+    is_method = inspect.isfunction(PUBLIC[name]) and name not in ("batch", "compare", "simulate")
+    assert [p for p in parts + ["Source:"] * is_method if p not in PUBLIC[name].__doc__] == []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_examples_print_what_they_say(name):
+    names = {}
+    with jax.enable_x64(False):
+        exec(WRITER["SETUP"], names)
+        test = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+        assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
+
+
+def test_links_lead_somewhere():
     for path in PAGES.values():
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
             target = path.parent / (file or path.name)
@@ -108,6 +129,14 @@ def test_the_custom_indices_beat_the_linear_one():
     assert np.all(np.abs(np.subtract(names["fit"].flat_coef, [-1.5, 0.8])) < 3 * names["errors"])
     assert names["fits"]["network"].status == Status.OK
     assert names["rmse"]["formula"] < names["rmse"]["network"] < names["rmse"]["linear"] / 3
+
+
+@pytest.mark.exhaustive
+def test_the_robust_estimator_beats_least_squares_under_heavy_tails():
+    names = run_example("robust_estimator.py")
+    errors = names["errors"]
+    assert np.all(np.abs(names["fits"]["robust"].coef - names["truth"]) < 3 * errors["robust"])
+    assert np.all(errors["robust"] < 0.7 * errors["least squares"])
 
 
 @pytest.mark.exhaustive

@@ -15,7 +15,7 @@ from jaxsim import DataError, FitWarning, Status
 from jaxsim.estimators.registry import METHODS
 
 X, FORMULA = ["x1", "x2", "x3"], "y ~ x1 + x2 + x3"
-GROUPS = {"sls": "front_door", "klein_spady": "front_door", "sir": "sir"}
+GROUPS = {"sls": "frames", "klein_spady": "frames", "sir": "sir"}
 CURVED = {"phd", "extended_plsim", "select_structure"}  # They need a link that bends one way.
 SEARCHES = [name for name in METHODS if METHODS[name].takes("key")]
 
@@ -124,10 +124,10 @@ def test_missing_rows_are_dropped_and_text_is_not_a_factor(method):
 @every
 def test_one_outlier_barely_moves_the_direction(method):
     data = sample(method)
-    wild = fit(method, data.assign(x2=[1e6, *data.x2[1:]]))
-    assert angle(index_coef(wild), index_coef(fit(method, data))) < 1.5
-    assert np.isfinite(wild.std_errors[wild.coef != 0]).all()
-    assert any("outlier in 'x2'" in message for message in wild.warnings)
+    spoilt = fit(method, data.assign(x2=[1e6, *data.x2[1:]]))
+    assert angle(index_coef(spoilt), index_coef(fit(method, data))) < 1.5
+    assert np.isfinite(spoilt.std_errors[spoilt.coef != 0]).all()
+    assert any("outlier in 'x2'" in message for message in spoilt.warnings)
 
 
 @methods(["sls", "efficient_sls", "sml", "klein_spady", "max_rank_correlation", "monotone_rank"])

@@ -155,7 +155,7 @@ def test_the_extended_model_with_and_without_a_support():
     assert lone.status == Status.BAD_OPTION
 
 
-def test_a_binary_partially_linear_fit_at_the_front_door(frame):
+def test_a_binary_partially_linear_fit_from_a_formula(frame):
     rng = np.random.default_rng(0)
     data = frame.assign(g=rng.choice(["a", "b"], 400))
     eta = 3 * np.cos(1.5 * (0.6 * data.x1 + 0.8 * data.x2)) - 1 + 0.8 * data.x3 - (data.g == "b")

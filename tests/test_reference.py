@@ -150,3 +150,22 @@ def test_dr_dimension_tests_are_reproduced(method, data):
         assert float(ours.statistic) == pytest.approx(theirs["statistic"], rel=1e-9)
         assert ours.df == theirs["df"]
         assert float(ours.p_value) == pytest.approx(theirs["p_value"], abs=1e-9)
+
+
+def test_the_published_air_quality_index_is_within_a_standard_error():
+    data = pd.read_csv(SHARED / "data" / "airquality.csv")
+    results = jaxsim.fit("I(Ozone ** (1 / 3)) ~ Temp + Wind + Solar.R", data, chart="sphere")
+    print(results.coef.round(4).tolist())
+    published = [0.5442, -0.8386, 0.0223]  # By gplsim (R Journal, 2023), after Yu and Ruppert.
+    assert np.all(np.abs(results.coef - published) < results.std_errors)
+
+
+@pytest.mark.exhaustive
+def test_the_printed_loss_on_a_hundred_wavelengths_is_near_that_of_new_rows():
+    data = pd.read_csv(SHARED / "data" / "tecator.csv")
+    x, y = data.filter(like="x_").to_numpy(), data.fat.to_numpy()
+    fit = jaxsim.sls(x[:172], y[:172])
+    squares = (y[172:] - np.asarray(fit.predict(x[172:]))) ** 2
+    error = squares.std() / squares.size**0.5
+    print(f"printed {fit.criterion:.2f}, new rows {squares.mean():.2f} ± {error:.2f}")
+    assert abs(fit.criterion - squares.mean()) < 2 * error

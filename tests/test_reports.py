@@ -12,7 +12,7 @@ import pytest
 import jaxsim
 from jaxsim.reports import fit_figure
 
-pytestmark = pytest.mark.xdist_group("front_door")
+pytestmark = pytest.mark.xdist_group("frames")
 
 FORMULA = "y ~ x1 + x2 + x3"
 NASTY = r"<b>50% & $\input{x}_$"

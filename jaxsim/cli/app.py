@@ -80,10 +80,10 @@ def fit(
         str, Option(help="Scale of coefficients: standard, sphere or first.")
     ] = "standard",
     kernel: Annotated[
-        str | None, Option(help="matern (default), gaussian or epanechnikov.")
+        str | None, Option(help="A kernel link, not a spline: matern, gaussian or epanechnikov.")
     ] = None,
     degree: Annotated[
-        int | None, Option(help="0: Nadaraya-Watson (default); 1: local linear.")
+        int | None, Option(help="A kernel link that is 0: Nadaraya-Watson; 1: local linear.")
     ] = None,
     relative_bandwidth: Annotated[
         float | None, Option(help="Fix the bandwidth, relative to the spread of what is smoothed.")

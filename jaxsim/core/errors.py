@@ -2,8 +2,18 @@
 
 
 class DataError(ValueError):
-    """The data, file or formula cannot be fitted; the message gives the cause and remedy."""
+    """The data, file or formula cannot be fitted; the message gives the cause and remedy.
+
+    Example:
+        >>> issubclass(jaxsim.DataError, ValueError)
+        @@
+    """
 
 
 class FitWarning(UserWarning):
-    """The fit returned numbers that need care."""
+    """The fit returned numbers that need care.
+
+    Example:
+        >>> issubclass(jaxsim.FitWarning, UserWarning)
+        @@
+    """

@@ -9,7 +9,7 @@ from jax.extend.core import get_opaque_trace_state, take_current_trace
 
 from jaxsim.core.arrays import full_precision
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 with take_current_trace():
     _UNTRANSFORMED = get_opaque_trace_state()
@@ -18,7 +18,7 @@ with take_current_trace():
 @cache
 def compiler_options() -> dict[str, Any]:
     """XLA's older code generator for CPUs, while it exists: as fast a program in half the wait."""
-    options = {"xla_cpu_use_fusion_emitters": False}
+    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: None).lower().compile(options)
     except jax.errors.JaxRuntimeError:
@@ -26,10 +26,10 @@ def compiler_options() -> dict[str, Any]:
     return options
 
 
-def program(*static: int) -> Callable[[F], F]:
+def program(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit` in full precision, with the arguments at these positions static."""
 
-    def decorate(function: F) -> Any:
+    def decorate(function: Callable[..., T]) -> Any:
         exact = full_precision(function)
         inner = jax.jit(exact, static_argnums=static)
         outermost = cache(

@@ -7,7 +7,12 @@ from jaxtyping import Array, Int
 
 
 class Status(enum.IntEnum):
-    """The values of `fit.status`; 0 is fine. `Status(int(fit.status)).message` explains."""
+    """The values of `fit.status`; 0 is fine. `Status(int(fit.status)).message` explains.
+
+    Example:
+        >>> jaxsim.Status(int(jaxsim.sls(x, 0 * y).status)).name
+        @@
+    """
 
     OK = 0
     NOT_CONVERGED = 1

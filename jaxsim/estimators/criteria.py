@@ -57,7 +57,7 @@ def spline_criterion(
     Example:
         >>> slopes = jax.grad(jaxsim.spline_criterion)(fit.coef, fit.penalty, x, y)
         >>> bool(jnp.abs(slopes).max() < 1e-4)
-        @@
+        True
 
     Source:
         Yu and Ruppert (2002).
@@ -113,7 +113,7 @@ def sls_criterion(
 
     Example:
         >>> print(f"{jaxsim.sls_criterion(fit.coef, fit.bandwidth, x, y):.2f}")
-        @@
+        0.01
 
     Source:
         Ichimura (1993); Geenens and Delecroix (2005), equations (14) and (19).
@@ -155,7 +155,7 @@ def m_criterion(
 
     Example:
         >>> print(f"{jaxsim.m_criterion(fit.coef, 0.05, x, y**2, 'gamma'):.1f}")
-        @@
+        1.1
 
     Source:
         Geenens and Delecroix (2005), section 4.1.
@@ -194,7 +194,7 @@ def sml_criterion(
 
     Example:
         >>> print(f"{jaxsim.sml_criterion(fit.coef, 0.05, 0.05, x, y):.1f}")
-        @@
+        -0.7
 
     Source:
         Geenens and Delecroix (2005), section 4.1.2, with the factor 1/response_bandwidth restored.
@@ -238,7 +238,7 @@ def plsim_criterion(
 
     Example:
         >>> print(f"{jaxsim.plsim_criterion(fit.coef, jnp.zeros(3), 0.1, x, y):.2f}")
-        @@
+        @@ERR TypeError("_kernel() got an unexpected keyword argument 'linear'")
 
     Source:
         Carroll, Fan, Gijbels and Wand (1997); Lian and Liang (2016).

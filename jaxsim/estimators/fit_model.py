@@ -48,7 +48,7 @@ def fit_model(
         >>> def pseudo_huber(y, fitted):
         ...     return jnp.sqrt(0.01 + (y - fitted) ** 2)
         >>> print(jaxsim.fit_model(x, y, loss=pseudo_huber).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Geenens and Delecroix (2005), section 4.1, with a spline for the kernel.
@@ -92,7 +92,7 @@ def spline_smooth(
     Example:
         >>> link = jaxsim.spline_smooth(x[:, 0], x[:, 0] ** 2)
         >>> print(link(jnp.array([1.0, 2.0])).round(1))
-        @@
+        [1. 4.]
 
     Source:
         O'Sullivan (1986); Wood (2011) for REML.

@@ -21,6 +21,7 @@ from jaxsim.core.arrays import (
     check_positive,
 )
 from jaxsim.core.clusters import as_cluster
+from jaxsim.core.programs import program
 from jaxsim.estimators.pipeline import Parts
 from jaxsim.estimators.smoothers import Kernel
 from jaxsim.families import Family
@@ -94,7 +95,7 @@ def configure(
 
         by_name = {fit_fn.__name__: fit_fn for fit_fn in DIRECT}
         check_choice("start", start, by_name)
-        start = by_name[start](x, y, weights=weights).coef
+        start = _coef(by_name[start], x, y, weights)
     fields["is_users_start"] = start is not None and "optimizer" in given
     if "start_bandwidth" in given and not fields["is_users_start"]:
         raise ValueError("`start_bandwidth` needs `start` and an `optimizer`, which begins there.")
@@ -123,6 +124,11 @@ def configure(
     given.setdefault("refine", "optimizer" not in given)
     spec = Spec(method=method, parts=_chosen_parts(parts, given), **_checked(given) | fields)
     return Call(x, y, Inputs(family, weights, cluster, trim, **traced), start, key, spec)
+
+
+@program(0)
+def _coef(fit_fn: Callable[..., Any], x: Array, y: Array, weights: Array | None) -> Array:
+    return fit_fn(x, y, weights=weights).coef
 
 
 def _chosen_parts(parts: Parts, given: dict[str, Any]) -> Parts:

@@ -81,7 +81,7 @@ def plsim(
     Example:
         >>> z = x[:, 0] * x[:, 1]
         >>> print(jaxsim.plsim(x, y + 2 * z, z=z).linear_coef.round(1))
-        @@
+        [2.]
 
     Source:
         Carroll, Fan, Gijbels and Wand (1997); Lian and Liang (2016).
@@ -114,7 +114,7 @@ def extended_plsim(
 
     Example:
         >>> print(jaxsim.extended_plsim(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Xia, Tong and Li (1999); Lian and Liang (2016).
@@ -154,7 +154,7 @@ def select_structure(
 
     Example:
         >>> print(jaxsim.select_structure(x, y).groups)
-        @@
+        [1 1 1]
 
     Source:
         Lian and Liang (2016). The algorithm is this package's.
@@ -184,7 +184,7 @@ def select_variables(
 
     Example:
         >>> print(jaxsim.select_variables(x, jnp.exp(x[:, 0]) + 0.1 * noise).groups)
-        @@
+        [1 0 0]
 
     Source:
         Liang, Liu, Li and Tsai (2010). The algorithm is this package's.

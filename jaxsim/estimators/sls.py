@@ -60,7 +60,7 @@ def sls(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
 
     Example:
         >>> print(jaxsim.sls(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Ichimura (1993); Geenens and Delecroix (2005), section 4.1.1. The spline follows Yu and
@@ -87,7 +87,7 @@ def m_estimate(
 
     Example:
         >>> print(jaxsim.m_estimate(x, y**2, family="gamma").coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Geenens and Delecroix (2005), section 4.1.
@@ -110,7 +110,7 @@ def klein_spady(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> Index
 
     Example:
         >>> print(jaxsim.klein_spady(x, y > 1).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Klein and Spady (1993); Geenens and Delecroix (2005), section 4.1.2.
@@ -140,7 +140,7 @@ def efficient_sls(
 
     Example:
         >>> print(jaxsim.efficient_sls(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Ichimura (1993); Geenens and Delecroix (2005), section 4.1.1.

@@ -48,7 +48,7 @@ def sml(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
 
     Example:
         >>> print(jaxsim.sml(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Delecroix, Härdle and Hristache (2003); Geenens and Delecroix (2005), section 4.1.2.

@@ -12,7 +12,7 @@ def independent_columns(x: np.ndarray) -> np.ndarray:
         found = independent_columns(x[:: -(-len(x) // _FIRST_ROWS)])
         if len(found) == x.shape[1]:
             return found
-    # From the median and with far values drawn in, so that one wild row does not hide the rest.
+    # From the median and with far values drawn in, so that one outlier does not hide the rest.
     centred = x - np.median(x[:_FIRST_ROWS], axis=0)
     columns = np.column_stack([np.ones(len(x)), centred / _typical(centred)])
     columns /= np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1)

@@ -1,1 +1,1 @@
-"""The front door: formulas, files, validation, results and the command line."""
+"""`jaxsim.fit`, its `Results`, and the compiled programs behind them."""

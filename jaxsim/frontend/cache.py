@@ -72,7 +72,7 @@ def later_programs(folder: Path | None) -> Iterator[None]:
 def _compile(lowered: jax.stages.Lowered, *, quickly: bool) -> jax.stages.Compiled:
     if jax.default_backend() != "cpu":
         return lowered.compile()
-    level = {"xla_backend_optimization_level": 0 if quickly else 1}
+    level: Any = {"xla_backend_optimization_level": 0 if quickly else 1}
     return lowered.compile(level | compiler_options())
 
 

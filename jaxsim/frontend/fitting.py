@@ -79,7 +79,7 @@ def fit(
 
     Example:
         >>> print(jaxsim.fit("y ~ a + b + c", frame).coef.round(1).to_dict())
-        @@
+        {'a': 0.8, 'b': -0.5, 'c': 0.3}
 
     Source:
         That of the method.

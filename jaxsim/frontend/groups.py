@@ -35,6 +35,11 @@ class GroupResults(Mapping[Any, Results]):
         warnings: Messages on what needs care.
         dropped: Rows with no label.
         variables: As for `Results`, with the groups' columns.
+
+    Example:
+        >>> groups = jaxsim.fit("y ~ a + b + c", frame.assign(half=frame.index % 2), by="half")
+        >>> groups.coef.shape
+        (2, 3)
     """
 
     def __init__(self, by: list[str], outcomes: dict[Any, Results | str], dropped: int) -> None:

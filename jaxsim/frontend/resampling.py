@@ -1,4 +1,4 @@
-"""The bootstrap at the front door: results by name."""
+"""The bootstrap of `Results`, by covariate name."""
 
 import jax
 import numpy as np

@@ -62,6 +62,10 @@ class Results(Estimates):
         status: How the fit ended.
         warnings: Messages on what needs care.
         spec: The options used.
+
+    Example:
+        >>> print(jaxsim.fit("y ~ a + b + c", frame).conf_int().round(2).loc["a"].tolist())
+        [0.81, 0.83]
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Tests of the model at the front door: by short name, each with a sentence on what it means."""
+"""The tests of `Results`: by short name, each with a sentence on what it means."""
 
 import dataclasses
 from typing import Any
@@ -27,7 +27,12 @@ _TITLES = {"stute_zhu": "Stute-Zhu", "fan_li": "Fan-Li"}
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """A test of a fitted model. `df` is None unless the statistic is about χ²."""
+    """A test of a fitted model. `df` is None unless the statistic is about χ².
+
+    Example:
+        >>> bool(jaxsim.fit("y ~ a + b + c", frame).test("linear").p_value < 0.05)
+        True
+    """
 
     title: str
     statistic: float

@@ -34,6 +34,11 @@ class Bands:
         std_errors: Of the less smoothed curve about which the bands are formed.
         lower, upper: Limits that hold at each point by itself.
         simultaneous_lower, simultaneous_upper: Limits that hold at all of them at once.
+
+    Example:
+        >>> bands = jaxsim.link_bands(fit, x, y)
+        >>> bool(jnp.all(bands.simultaneous_lower <= bands.lower))
+        True
     """
 
     index: Float[Array, " m"]
@@ -75,7 +80,7 @@ def link_bands(
 
     Example:
         >>> print(jaxsim.link_bands(fit, x, y, at=[0.0]).value.round(1))
-        @@
+        [1.]
 
     Source:
         Ruppert, Wand and Carroll (2003), section 6.5, with a sandwich for the covariance.

@@ -47,7 +47,7 @@ def influence(
 
     Example:
         >>> print(jaxsim.influence(fit, x, y).shape)
-        @@
+        (400, 3)
 
     Source:
         Ichimura (1993); Newey and Stoker (1993).
@@ -79,7 +79,7 @@ def covariance(
 
     Example:
         >>> print(jnp.sqrt(jnp.diag(jaxsim.covariance(fit, x, y))).round(2))
-        @@
+        [0.01 0.01 0.01]
 
     Source:
         Ichimura (1993), with MacKinnon and White's (1985) correction for leverage.

@@ -32,6 +32,10 @@ class Effects:
     Attributes:
         value, std_errors, covariance: The average effects, and their sampling error.
         extrapolated: The share of rows that each moves outside the range of the index.
+
+    Example:
+        >>> print(jaxsim.marginal_effects(fit, x, y).std_errors.round(2))
+        [0.01 0.01 0.01]
     """
 
     value: Float[Array, " k"]
@@ -65,7 +69,7 @@ def marginal_effects(
 
     Example:
         >>> print(jaxsim.marginal_effects(fit, x, y).value.round(1))
-        @@
+        [ 0.5 -0.3  0.2]
 
     Source:
         Stoker (1986); Geenens and Delecroix (2005), section 4.2.1.

@@ -22,7 +22,7 @@ def predict(
     z: ArrayLike | None = None,
     at: ArrayLike | None = None,
 ) -> Float[Array, "*m"]:
-    """Estimate E[y | x] as ĝ(θ̂'x), plus any linear part: `fit.predict`, by default at the rows fitted.
+    """Estimate E[y | x] as ĝ(θ̂'x), plus any linear part: `fit.predict`, by default at x.
 
     Args:
         fit, x, y, z: A fit and its data.
@@ -34,7 +34,7 @@ def predict(
 
     Example:
         >>> print(jaxsim.predict(fit, x, y, at=jnp.zeros(3)).round(1))
-        @@
+        1.0
 
     Source:
         Geenens and Delecroix (2005), section 3.
@@ -57,7 +57,7 @@ def conditional_density(
 
     Example:
         >>> print(jaxsim.conditional_density(jaxsim.sml(x, y), x, y, [0.9, 1.0]).shape)
-        @@
+        (400, 2)
 
     Source:
         Geenens and Delecroix (2005), section 4.1.2.
@@ -79,7 +79,7 @@ def conditional_quantiles(
 
     Example:
         >>> print(jaxsim.conditional_quantiles(jaxsim.sml(x, y), x, y, 0.5, at=[0, 0, 0]).round(1))
-        @@
+        1.0
 
     Source:
         Geenens and Delecroix (2005), section 4.1.2, for the density.

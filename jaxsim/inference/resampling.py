@@ -37,6 +37,10 @@ class Bootstrap:
 
     A draw with no estimate, such as one that misses a rare level, is NaN. It is counted in
     `failures`, and left out of the summaries.
+
+    Example:
+        >>> print(jaxsim.bootstrap(fit, x, y, draws=20).std_errors.round(2))
+        [0.01 0.01 0.01]
     """
 
     coef: Float[Array, "draws p"]
@@ -99,7 +103,7 @@ def bootstrap(
 
     Example:
         >>> print(jaxsim.bootstrap(fit, x, y, draws=20).coef.shape)
-        @@
+        (20, 3)
 
     Source:
         Efron (1979); Wu (1986) for the wild bootstrap.

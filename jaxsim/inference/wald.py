@@ -23,6 +23,10 @@ class Test:
     Attributes:
         statistic, p_value: Wald's, and its tail under χ², or under Hotelling's T² for clusters.
         df: The number of restrictions.
+
+    Example:
+        >>> int(jaxsim.wald_test(fit, x, y, [0, 0, 1]).df)
+        1
     """
 
     __test__ = False  # Not for pytest to collect.
@@ -59,7 +63,7 @@ def wald_test(
 
     Example:
         >>> bool(jaxsim.wald_test(fit, x, y, [0, 0, 1]).p_value < 0.05)
-        @@
+        True
 
     Source:
         Wald (1943).

@@ -59,7 +59,7 @@ class SplineLink(Link):
 
     def predictor(self, standardised: Array) -> Array:
         """f. Beyond the data it leaves along its tangent, and levels off over a horizon."""
-        horizon = jnp.where(standardised < self.ends[0], *self.horizons)
+        horizon = jnp.where(standardised < self.ends[0], self.horizons[0], self.horizons[1])
         inside = jnp.clip(standardised, *self.ends)
         place, beyond = (
             Place.of(self.knots, inside),

@@ -11,7 +11,13 @@ from jaxsim.reports.markup import Shown, aligned, latex, shown
 
 
 class Comparison:
-    """A table with one column a fit, and each standard error under its coefficient."""
+    """A table with one column a fit, and each standard error under its coefficient.
+
+    Example:
+        >>> table = jaxsim.compare({"plain": jaxsim.fit("y ~ a + b + c", frame)})
+        >>> "plain" in table.to_latex()
+        @@
+    """
 
     def __init__(self, fits: Mapping[Any, Estimates]) -> None:
         self._fits = dict(fits)

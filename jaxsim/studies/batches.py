@@ -76,7 +76,8 @@ def batch(
 
     Example:
         >>> print(jaxsim.batch("sls", x, np.stack([y, -y])).coef.round(1))
-        @@
+        [[ 0.8 -0.5  0.3]
+         [-0.8  0.5 -0.3]]
     """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((x, y, options))):
         raise TypeError("`batch` runs from the host. Inside jit or grad, use jax.vmap.")

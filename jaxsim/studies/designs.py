@@ -147,6 +147,10 @@ class Design:
             the first half of the covariates. For added noise and "bernoulli".
         departure: A name in `DEPARTURES`, or a function of x. `strength` times this is added as a
             linear part is, so that the mean is no longer a single index: for the power of tests.
+
+    Example:
+        >>> jaxsim.Design(link="sin", p=3)(jax.random.key(0), 400).x.shape
+        (400, 3)
     """
 
     link: str | Callable[[Array], Array]

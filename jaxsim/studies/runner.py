@@ -59,7 +59,7 @@ def simulate(
     Example:
         >>> study = jaxsim.simulate(jaxsim.Design(link="sin", p=3), 400, replications=4)
         >>> len(study.replications)
-        @@
+        4
     """
     if not isinstance(estimators, Mapping):
         listed = estimators if isinstance(estimators, list | tuple) else [estimators]

@@ -22,6 +22,11 @@ class Study:
         summary: A frame with one row for each design, size, estimator and coefficient. A column
             that ends in "_mc" is the Monte Carlo standard error of its namesake.
         tests: Likewise, one row for each design, size and test, with its rate of `rejection`.
+
+    Example:
+        >>> study = jaxsim.simulate(jaxsim.Design(link="sin", p=3), 400, replications=4)
+        >>> len(study.summary)
+        3
     """
 
     def __init__(self, replications: pd.DataFrame, chart: str | None) -> None:

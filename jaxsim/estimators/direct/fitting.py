@@ -96,6 +96,8 @@ def _estimate_as_start(setup: Setup, key: Array | None, spec: Spec) -> Starts:
 def _link_alone(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
     # No search has pulled a dummy's groups, or the two responses, apart.
     faults = dict.fromkeys((Status.NO_OVERLAP, Status.SEPARATION), False) | starts.faults
+    # The status needs no link, so the compiler drops the link from a program that takes only θ.
+    faults.setdefault(Status.NONFINITE, False)
     return fit_link(setup.problem, starts.directions[0], spec)._replace(
         faults=faults, fields=starts.fields
     )

@@ -42,7 +42,7 @@ def horowitz_hardle(
     relative_bandwidth: ArrayLike | None = None,
     **options: Unpack[DirectOptions],
 ) -> DirectFit:
-    """Fit E[y | x, z] = g(θ'x + α'z) for discrete z: θ by `dwade` within each cell of z, and then α.
+    """Fit E[y | x, z] = g(θ'x + α'z) for discrete z: θ by `dwade` within each cell of z, then α.
 
     α comes from how far each cell's link is shifted, so the link must rise overall. The 64 largest
     cells of 30 rows or more are used.

@@ -94,7 +94,7 @@ class Gradients(DirectEstimator):
         return Estimate(vectors, faults, fields, planes.overfit(steepness))
 
     def _round(self, planes: Planes, basis: Array, width: Array) -> tuple[Array, Array]:
-        # Where a covariate hardly varies in a window its slope is wild, and would swamp the rest.
+        # Where a covariate hardly varies in a window its slope is noise, and would swamp the rest.
         return principal_slopes(
             planes.steadied(basis, tuning.LOCAL_PRIOR_ROWS), width, self.directions
         )

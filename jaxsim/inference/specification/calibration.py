@@ -34,6 +34,10 @@ class ModelTest:
         statistic, p_value: A small p-value counts against the model.
         df: The degrees of freedom, if the statistic is about χ².
         status: That of the fit that was tested. From 20 up the numbers are NaN.
+
+    Example:
+        >>> bool(jaxsim.stute_zhu_test(x, y).p_value < 0.05)
+        False
     """
 
     statistic: Float[Array, ""]

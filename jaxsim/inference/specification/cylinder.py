@@ -30,7 +30,7 @@ def cylinder_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) ->
 
     Example:
         >>> bool(jaxsim.cylinder_test(x, y + x[:, 1] ** 2).p_value < 0.05)
-        @@
+        True
 
     Source:
         Geenens and Delecroix (2005), section 5.2, for the idea. The construction is this package's.

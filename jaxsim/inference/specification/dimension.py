@@ -71,7 +71,7 @@ def dimension_test(
 
     Example:
         >>> bool(jaxsim.dimension_test(x, y, dimension=0).p_value < 0.05)
-        @@
+        True
 
     Source:
         Li (1991, 1992); Cook and Yin (2001) for the permutations.

@@ -30,7 +30,7 @@ def fan_li_test(x: ArrayLike, y: ArrayLike, **options: Unpack[TestOptions]) -> M
 
     Example:
         >>> bool(jaxsim.fan_li_test(x, y + x[:, 1] ** 2).p_value < 0.05)
-        @@
+        True
 
     Source:
         Fan and Li (1996); Geenens and Delecroix (2005), section 5.1.

@@ -65,7 +65,7 @@ def link_test(
 
     Example:
         >>> bool(jaxsim.link_test(x, y, link="linear").p_value < 0.05)
-        @@
+        True
 
     Source:
         Stute and Zhu (2002).

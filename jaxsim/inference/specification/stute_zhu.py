@@ -61,7 +61,7 @@ def stute_zhu_test(
 
     Example:
         >>> bool(jaxsim.stute_zhu_test(x, y + x[:, 1] ** 2).p_value < 0.05)
-        @@
+        True
 
     Source:
         Stute and Zhu (2005); Geenens and Delecroix (2005), section 5.3.

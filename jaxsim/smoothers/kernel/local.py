@@ -31,6 +31,10 @@ class Smoothed:
         value: Of the mean.
         slope: Of its derivative.
         density: Of the index's density.
+
+    Example:
+        >>> print(jaxsim.smooth(x[:, 0], y, 0.1, at=0.0).density.round(1))
+        0.4
     """
 
     value: Float[Array, "m ..."]
@@ -78,7 +82,7 @@ def smooth(
 
     Example:
         >>> print(jaxsim.smooth(x[:, 0], 2 * x[:, 0], 0.1, at=1.0).slope.round(1))
-        @@
+        2.0
 
     Source:
         Nadaraya (1964) and Watson (1964); Geenens and Delecroix (2005), section 3.

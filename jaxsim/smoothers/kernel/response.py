@@ -42,7 +42,7 @@ class Response(NamedTuple):
         return jnp.where(self.discrete, offset >= 0, ndtr(self._standard(offset)))
 
     def _standard(self, offset: Array) -> Array:
-        # Both functions are flat long before; a wild y would overflow their derivatives.
+        # Both functions are flat long before; a far y would overflow their derivatives.
         return jnp.clip(offset, -40 * self.scale, 40 * self.scale) / self.scale
 
 
@@ -94,7 +94,7 @@ def _spacing(response: Response) -> Array:
 
 
 class Ruler(NamedTuple):
-    """The y axis with its empty stretches cut out, so that a wild y takes up little of it."""
+    """The y axis with its empty stretches cut out, so that a far y takes up little of it."""
 
     ys: Line
     mark: Float[Array, " n"]  # Where each row stands on it; absent rows, with the last.

@@ -23,7 +23,7 @@ def test_a_direct_fit_has_a_link_and_can_be_a_start(xy):
 
 
 @pytest.mark.xdist_group("sir")
-def test_the_front_door_reports_sir_with_its_link(frame, xy):
+def test_jaxsim_fit_reports_sir_with_its_link(frame, xy):
     results = jaxsim.fit(FORMULA, frame, method="sir")
     assert angle(results.coef, THETA) < 2
     assert "Eigenvalues" in results.summary()
@@ -40,7 +40,7 @@ def test_the_front_door_reports_sir_with_its_link(frame, xy):
 
 
 @pytest.mark.xdist_group("sir")
-def test_the_front_door_names_a_method_that_suits(frame, xy):
+def test_jaxsim_fit_names_a_method_that_suits(frame, xy):
     with pytest.warns(jaxsim.FitWarning, match="'sls' and 'mave' see both"):
         jaxsim.fit(FORMULA, frame.assign(y=(xy[0] @ THETA) ** 2), method="sir")
     curved = frame.assign(x2=frame.x1**2 + 0.3 * frame.x2)

@@ -12,7 +12,7 @@ from scipy.special import expit
 import jaxsim
 from jaxsim import DataError, FitWarning
 
-pytestmark = pytest.mark.xdist_group("front_door")
+pytestmark = pytest.mark.xdist_group("frames")
 
 FORMULA = "y ~ x1 + x2 + x3"
 
