@@ -188,7 +188,7 @@ def _per_row(options: dict[str, Any], n: int) -> dict[str, np.ndarray]:
             "`options` takes no `weights` or `z`. Pass `sample_weight` to `fit`, and put linear "
             "covariates in X, with their column numbers as the option `linear`."
         )
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in take_per_row(options).items():
         if np.shape(value) != (n,):
             raise ValueError(

@@ -7,7 +7,6 @@ worker, which is what `xdist_group` is for. A test with programs of its own need
 """
 
 import gc
-import os
 from pathlib import Path
 
 import jax
@@ -18,8 +17,6 @@ import pytest
 jax.config.update("jax_enable_x64", True)
 # The tests compile hundreds of small programs and run each once or twice.
 jax.config.update("jax_disable_most_optimizations", True)
-if jax.__version__.startswith("0.10."):
-    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
 
 

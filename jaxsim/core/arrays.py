@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def full_precision(function: Callable[P, T]) -> Callable[P, T]:
+def full_precision[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Trace under our own settings: GPUs keep all of float32's bits, and ranks broadcast."""
 
     @wraps(function)

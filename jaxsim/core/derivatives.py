@@ -6,7 +6,7 @@ functions passed in must not close over traced arrays: those go in `data`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,25 +17,23 @@ from jaxtyping import Array
 from jaxsim.core import tuning
 from jaxsim.core.arrays import full_precision
 
-T = TypeVar("T")
-
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def as_if(twin_fn: Callable[[T, Any], T], value: T, data: Any) -> T:
+def as_if[T](twin_fn: Callable[[T, Any], T], value: T, data: Any) -> T:
     """`value`, with the derivative of `twin_fn(value, data)` in `data`."""
     return value
 
 
 @as_if.defjvp
 @full_precision  # A rule is traced outside its caller.
-def _as_if_jvp(twin_fn: Callable[[T, Any], T], primals: Any, tangents: Any) -> tuple[T, T]:
+def _as_if_jvp[T](twin_fn: Callable[[T, Any], T], primals: Any, tangents: Any) -> tuple[T, T]:
     value, data = primals
     twin = partial(twin_fn, lax.stop_gradient(value))
     return as_if(twin_fn, value, data), jax.jvp(twin, (data,), tangents[1:])[1]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def as_root(equations_fn: Callable[[T, Any], T], is_unique: bool, root: T, data: Any) -> T:
+def as_root[T](equations_fn: Callable[[T, Any], T], is_unique: bool, root: T, data: Any) -> T:
     """`root`, with the derivative that keeps `equations_fn(root, data)` at 0.
 
     Unless the root `is_unique`, it moves by the shortest way that does so.
@@ -45,7 +43,7 @@ def as_root(equations_fn: Callable[[T, Any], T], is_unique: bool, root: T, data:
 
 @as_root.defjvp
 @full_precision
-def _as_root_jvp(
+def _as_root_jvp[T](
     equations_fn: Callable[[T, Any], T], is_unique: bool, primals: Any, tangents: Any
 ) -> tuple[T, T]:
     root, data = as_root(equations_fn, is_unique, *primals), primals[1]

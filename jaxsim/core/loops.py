@@ -1,7 +1,7 @@
 """Control flow that works under `shard_map`, and stays cheap under `vmap` and on large samples."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +11,14 @@ from jaxtyping import Array
 from jaxsim.core import tuning
 from jaxsim.core.arrays import full_precision
 
-T = TypeVar("T")
 
-
-def while_loop(goes_on: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
+def while_loop[T](goes_on: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
     """`lax.while_loop`, from a state that may hold constants under `shard_map`."""
     vary = _varying_as(step, state)
     return lax.while_loop(goes_on, lambda state: vary(step(state)), vary(state))
 
 
-def scan(
+def scan[T](
     step: Callable[[T, Any], tuple[T, Any]], state: T, items: Any, reverse: bool = False
 ) -> tuple[T, Any]:
     """`lax.scan`, likewise."""
@@ -30,12 +28,12 @@ def scan(
     )
 
 
-def repeat(count: int, step: Callable[[Any, T], T], state: T) -> T:
+def repeat[T](count: int, step: Callable[[Any, T], T], state: T) -> T:
     """`lax.fori_loop` from 0, likewise."""
     return scan(lambda state, k: (step(k, state), None), state, jnp.arange(count))[0]
 
 
-def _varying_as(function: Callable[..., Any], *arguments: Any) -> Callable[[T], T]:
+def _varying_as[T](function: Callable[..., Any], *arguments: Any) -> Callable[[T], T]:
     """`shard_map` needs a loop's state to vary over the same devices before a step as after."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return lambda state: state
@@ -50,12 +48,12 @@ def _varying_as(function: Callable[..., Any], *arguments: Any) -> Callable[[T], 
     return lambda state: jax.tree.map(vary, state)
 
 
-def when(needed: Array, update: Callable[[T], T], state: T) -> T:
+def when[T](needed: Array, update: Callable[[T], T], state: T) -> T:
     """Apply `update` if needed. Unlike a cond, a batch in which nobody needs it skips it."""
     return while_loop(lambda s: s[0], lambda s: (s[0] & False, update(s[1])), (needed, state))[1]
 
 
-def search(function: Callable[..., T], *arrays: Any) -> T:
+def search[T](function: Callable[..., T], *arrays: Any) -> T:
     """Call a function full of loops, with no derivative; it must close over no traced array.
 
     Under `vmap` every member waits for the slowest in each loop, which costs a CPU more than a
@@ -80,12 +78,12 @@ def search(function: Callable[..., T], *arrays: Any) -> T:
     return one(*lax.stop_gradient(arrays))
 
 
-def select(condition: Array, if_true: T, if_false: T) -> T:
+def select[T](condition: Array, if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees."""
     return jax.tree.map(lambda a, b: lax.select(condition, a, b), if_true, if_false)
 
 
-def sum_blocks(function: Callable[..., T], weights: Array, *arrays: Any) -> T:
+def sum_blocks[T](function: Callable[..., T], weights: Array, *arrays: Any) -> T:
     """Sum `function(weights, *arrays)` over blocks of rows; weight 0 must add nothing.
 
     A block's temporaries stay in the processor's cache, and float32 sums stay short.

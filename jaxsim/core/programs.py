@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-from jax.extend.core import get_opaque_trace_state, take_current_trace
+from jax.extend.core import get_opaque_trace_state
 
 from jaxsim.core.arrays import full_precision
 
-T = TypeVar("T")
-
-with take_current_trace():
+with jax.ensure_compile_time_eval():
     _UNTRANSFORMED = get_opaque_trace_state()
 
 
@@ -26,7 +24,7 @@ def compiler_options() -> dict[str, Any]:
     return options
 
 
-def program(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def program[T](*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit` in full precision, with the arguments at these positions static."""
 
     def decorate(function: Callable[..., T]) -> Any:

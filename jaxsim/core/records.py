@@ -2,12 +2,10 @@
 
 import dataclasses
 import pickle
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 from jax import export
-
-T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
@@ -16,7 +14,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
-def record(cls: type[T]) -> type[T]:
+def record[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a pytree, which an exported function may return."""
     cls = jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
     if cls.__module__.startswith("jaxsim."):  # A user's class may be defined twice, in a notebook.
@@ -29,6 +27,6 @@ def record(cls: type[T]) -> type[T]:
     return cls
 
 
-def exportable(cls: type[T]) -> type[T]:
+def exportable[T](cls: type[T]) -> type[T]:
     """Let an exported function return this NamedTuple."""
     return export.register_namedtuple_serialization(cls, serialized_name=f"jaxsim.{cls.__name__}")

@@ -11,7 +11,7 @@ class Status(enum.IntEnum):
 
     Example:
         >>> jaxsim.Status(int(jaxsim.sls(x, 0 * y).status)).name
-        @@
+
     """
 
     OK = 0

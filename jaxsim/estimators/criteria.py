@@ -165,7 +165,7 @@ def m_criterion(
         MeanCriterion(_known(family), kernel, int(degree)),
         as_positive("bandwidth", bandwidth),
     )
-    return _kernel(criterion, *_arguments(coef, x, y, weights, cluster, trim), bandwidth)
+    return _kernel(criterion, *_arguments(coef, x, y, weights, cluster, trim), (bandwidth,))
 
 
 def sml_criterion(
@@ -206,7 +206,7 @@ def sml_criterion(
     return _kernel(
         DensityCriterion(second == 0, kernel),
         *_arguments(coef, x, y, weights, cluster, trim),
-        *bandwidths,
+        bandwidths,
     )
 
 
@@ -238,33 +238,28 @@ def plsim_criterion(
 
     Example:
         >>> print(f"{jaxsim.plsim_criterion(fit.coef, jnp.zeros(3), 0.1, x, y):.2f}")
-        @@ERR TypeError("_kernel() got an unexpected keyword argument 'linear'")
+        0.01
 
     Source:
         Carroll, Fan, Gijbels and Wand (1997); Lian and Liang (2016).
     """
     check_smoother(kernel, 1)
-    (both, count), (coef, x, rows) = (
-        side_by_side(x, z),
-        _arguments(coef, x, y, weights, cluster, None),
-    )
+    both, count = side_by_side(x, z)
+    coef, x, rows = _arguments(coef, x, y, weights, cluster, None)
     z = jnp.asarray(both)[:, -count:] if count else x
-    linear, criterion = (
-        (z, as_vector("linear_coef", linear_coef, z.shape[1])),
-        MeanCriterion(_known(family), kernel, 1),
-    )
-    return _kernel(criterion, coef, x, rows, as_positive("bandwidth", bandwidth), linear=linear)
+    linear = z, as_vector("linear_coef", linear_coef, z.shape[1])
+    criterion = MeanCriterion(_known(family), kernel, 1)
+    return _kernel(criterion, coef, x, rows, (as_positive("bandwidth", bandwidth),), linear)
 
 
 @program()
 def _kernel(
-    criterion: Any, coef: Array, x: Array, rows: Rows, *bandwidths: Array, linear: Any = None
+    criterion: Any, coef: Array, x: Array, rows: Rows, bandwidths: tuple, linear: Any = None
 ) -> Array:
     if linear is not None:
         rows = rows._replace(offset=blank_absent(linear[0], rows.weights) @ linear[1])
-    return criterion.along(blank_absent(x, rows.weights) @ coef, rows, bandwidths[0])(
-        jnp.stack(bandwidths)
-    )[1]
+    loss_at = criterion.along(blank_absent(x, rows.weights) @ coef, rows, bandwidths[0])
+    return loss_at(jnp.stack(bandwidths))[1]
 
 
 def _known(family: Family | str) -> Family:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -127,7 +128,7 @@ def extended_plsim(
         raise ValueError(
             f"`support` must be booleans of shape (2, {call.x.shape[1]}): a row for α, then β."
         )
-    return estimate(*call._replace(inputs=call.inputs._replace(support=support != 0)))
+    return estimate(*call._replace(inputs=call.inputs._replace(support=jnp.not_equal(support, 0))))
 
 
 @takes_options

@@ -3,11 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from jaxsim.core.text import suggestion
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OWNERS = {
     "family": "'m_estimate', 'huh_park' and the partially linear methods",
@@ -16,7 +14,7 @@ _OWNERS = {
 }
 
 
-def takes_options(estimator: F) -> F:
+def takes_options[F: Callable[..., Any]](estimator: F) -> F:
     """Hold `**options: Unpack[...]` to its keys when the function runs, as mypy does before."""
     signature, keyword = inspect.signature(estimator), inspect.Parameter.KEYWORD_ONLY
     *own, options = signature.parameters.values()

@@ -154,7 +154,7 @@ def levels_in(labels: pd.Categorical) -> pd.Index:
 def check_finite(x: np.ndarray, names: Sequence[str], index: pd.Index) -> None:
     """Refuse infinity, or a term such as log(-1)."""
     if not np.isfinite(x).all():
-        row, column = np.argwhere(~np.isfinite(x))[0]
+        row, column = np.argwhere(~np.isfinite(x))[0].tolist()
         raise DataError(
             f"{names[column]!r} is {x[row, column]} in {where(index, row)}. Drop such rows, or "
             "use a term that is finite on them."

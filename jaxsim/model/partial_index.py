@@ -83,7 +83,8 @@ class PartialIndex(Index):
 
     def coefficients(self, scaling: Scaling, direction: Array) -> tuple[Array, Array]:
         coefs = orthogonal(self.standardised(direction) / self.sd, self.support)
-        return tuple(jnp.where(self.support | jnp.isnan(coefs), coefs, 0))  # Never -0.
+        index, linear = jnp.where(self.support | jnp.isnan(coefs), coefs, 0)  # Never -0.
+        return index, linear
 
     def flat(self, coef: Array, linear_coef: Array) -> Array:
         return jnp.concatenate(

@@ -41,7 +41,7 @@ def cylinder_estimate(x: ArrayLike, y: ArrayLike, **options: Unpack[DirectOption
 
     Example:
         >>> print(jaxsim.cylinder_estimate(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Geenens and Delecroix (2005), footnote 7, suggest the idea. The construction is this

@@ -54,7 +54,7 @@ def dwade(
 
     Example:
         >>> print(jaxsim.dwade(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Powell, Stock and Stoker (1989); Geenens and Delecroix (2005), section 4.2.1.

@@ -56,7 +56,7 @@ def horowitz_hardle(
 
     Example:
         >>> print(jaxsim.horowitz_hardle(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Horowitz and Härdle (1996); Geenens and Delecroix (2005), section 4.2.1.

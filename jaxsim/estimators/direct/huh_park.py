@@ -53,7 +53,7 @@ def huh_park(
 
     Example:
         >>> print(jaxsim.huh_park(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Huh and Park (2002); Geenens and Delecroix (2005), section 4.3.

@@ -43,7 +43,7 @@ def iade(x: ArrayLike, y: ArrayLike, **options: Unpack[DirectOptions]) -> Direct
 
     Example:
         >>> print(jaxsim.iade(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Hristache, Juditsky and Spokoiny (2001); Geenens and Delecroix (2005), section 4.2.1.

@@ -53,7 +53,7 @@ def mave(
 
     Example:
         >>> print(jaxsim.mave(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Xia, Tong, Li and Zhu (2002); Geenens and Delecroix (2005), section 4.3.

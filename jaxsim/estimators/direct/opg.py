@@ -47,7 +47,7 @@ def opg(
 
     Example:
         >>> print(jaxsim.opg(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Xia, Tong, Li and Zhu (2002).

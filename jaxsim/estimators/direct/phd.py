@@ -44,7 +44,7 @@ def phd(
 
     Example:
         >>> print(jaxsim.phd(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Li (1992).

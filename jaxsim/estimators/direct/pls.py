@@ -44,7 +44,7 @@ def pls(
 
     Example:
         >>> print(jaxsim.pls(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Naik and Tsai (2000); Geenens and Delecroix (2005), section 4.3.

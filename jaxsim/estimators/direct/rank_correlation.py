@@ -57,7 +57,7 @@ def max_rank_correlation(
 
     Example:
         >>> print(jaxsim.max_rank_correlation(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Han (1987); Geenens and Delecroix (2005), section 4.3.
@@ -87,7 +87,7 @@ def monotone_rank(
 
     Example:
         >>> print(jaxsim.monotone_rank(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Cavanagh and Sherman (1998); Geenens and Delecroix (2005), section 4.3.

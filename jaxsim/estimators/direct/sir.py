@@ -51,7 +51,7 @@ def sir(
 
     Example:
         >>> print(jaxsim.sir(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Li (1991); Geenens and Delecroix (2005), section 4.2.2.
@@ -82,7 +82,7 @@ def kernel_sir(
 
     Example:
         >>> print(jaxsim.kernel_sir(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Zhu and Fang (1996).

@@ -43,7 +43,7 @@ def uade(
 
     Example:
         >>> print(jaxsim.uade(x, y).coef.round(1))
-        @@
+        [ 0.8 -0.5  0.3]
 
     Source:
         Härdle and Stoker (1989); Geenens and Delecroix (2005), section 4.2.1.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from jaxtyping import Array, Float
 from jaxsim.core import tuning
 from jaxsim.core.loops import scan
 
-T = TypeVar("T")
 
-
-def pair_sums(tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
+def pair_sums[T](tile_fn: Callable[[Any, Any], T], centres: Any, rows: Any) -> T:
     """For each centre, a sum over all rows, in memory linear in both.
 
     `centres` and `rows` are pytrees of arrays with one leading entry each. `tile_fn(centres, rows)`

@@ -61,7 +61,7 @@ class Path:
 
 def lambdas(count: Array) -> Float[Array, " g"]:
     """The grid of each λ."""
-    return np.geomspace(*tuning.LAMBDAS, dtype=count.dtype) * jnp.sqrt(jnp.log(count) / count)
+    return jnp.sqrt(jnp.log(count) / count) * np.geomspace(*tuning.LAMBDAS, dtype=count.dtype)
 
 
 def penalised(
