@@ -20,6 +20,13 @@ jax.config.update("jax_disable_most_optimizations", True)
 gc.set_threshold(200_000)  # Tracing makes many objects, and few of them are garbage.
 
 
+def pytest_configure(config):
+    """Workers, and later runs, take compiled programs from pytest's cache folder."""
+    if hasattr(config, "cache"):
+        jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("programs")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
 @pytest.fixture(autouse=True)
 def _room_for_programs():
     """Linux allows a process 65,530 mappings, each program takes hundreds, and XLA then crashes."""

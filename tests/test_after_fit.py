@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from oracle import THETA
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import jaxsim
 from jaxsim.core import devices
@@ -123,13 +123,14 @@ def test_bands_and_effects_cover_for_a_binary_response():
         )
         index = x @ np.asarray(fit.coef)
         curve = expit(u.mean() + u.std() * (bands.index - index.mean()) / index.std())
+        centre = expit((logit(bands.lower) + logit(bands.upper)) / 2)
         assert 0 < bands.simultaneous_lower.min() < bands.simultaneous_upper.max() < 1
         hits.append(
             [
                 np.mean(np.abs(effects.value - truth) < 1.96 * effects.std_errors),
                 np.mean((bands.lower < curve) & (curve < bands.upper)),
                 np.all((bands.simultaneous_lower < curve) & (curve < bands.simultaneous_upper)),
-                np.mean(np.abs(bands.value - curve) < 0.67 * bands.std_errors),
+                np.mean(np.abs(centre - curve) < 0.67 * bands.std_errors),
             ]
         )
     *coverage, within_half = np.mean(hits, axis=0)

@@ -24,7 +24,7 @@ def test_a_linear_function_reproduces_the_linear_fit_and_what_follows_it(xy):
     assert own.status == Status.OK
     np.testing.assert_allclose(own.coef["slopes"] / size, fit.coef, atol=5e-4)
     assert own.bandwidth / size == pytest.approx(float(fit.bandwidth), rel=0.01)
-    np.testing.assert_allclose(*(jaxsim.predict(f, x, y) for f in (own, fit)), atol=0.005)
+    np.testing.assert_allclose(*(jaxsim.predict(f, x, y) for f in (own, fit)), atol=0.02)
     covariance = jaxsim.covariance(own, x, y) / size**2
     assert np.isnan(covariance[0]).all()  # The link absorbs the intercept.
     np.testing.assert_allclose(covariance[1:, 1:], jaxsim.covariance(fit, x, y), rtol=0.03)

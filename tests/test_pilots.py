@@ -30,7 +30,7 @@ def test_estimated_weights_gain_where_they_can_and_cost_little_elsewhere(spread,
     assert efficient < most * plain
     fit = jaxsim.efficient_sls(*samples[0])
     expected = jaxsim.sls(*samples[0], weights=fit.weights).criterion
-    assert fit.criterion == pytest.approx(expected, rel=0.01)
+    assert fit.criterion == pytest.approx(float(expected), rel=0.01)
 
 
 @pytest.mark.exhaustive
@@ -50,7 +50,7 @@ def test_trimming_takes_the_sparsest_rows_out_of_the_fit(xy):
     assert fit.trim.sum() == 20
     assert index[fit.trim].min() > np.quantile(index, 0.9)
     deleted = jaxsim.sls(x, y, weights=~fit.trim)
-    assert fit.criterion == pytest.approx(deleted.criterion, rel=0.01)
+    assert fit.criterion == pytest.approx(float(deleted.criterion), rel=0.01)
     assert angle(fit.coef, deleted.coef) < 0.1 * angle(fit.coef, jaxsim.sls(x, y).coef)
     np.testing.assert_allclose(jaxsim.sls(x, y, trim=fit.trim).coef, fit.coef, atol=1e-7)
     assert not jaxsim.influence(fit, x, y)[fit.trim].any()

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
-
-P = ParamSpec("P")
 
 
 def full_precision[**P, T](function: Callable[P, T]) -> Callable[P, T]:

@@ -6,7 +6,7 @@ class DataError(ValueError):
 
     Example:
         >>> issubclass(jaxsim.DataError, ValueError)
-
+        True
     """
 
 
@@ -15,5 +15,5 @@ class FitWarning(UserWarning):
 
     Example:
         >>> issubclass(jaxsim.FitWarning, UserWarning)
-
+        True
     """

@@ -86,7 +86,8 @@ def select[T](condition: Array, if_true: T, if_false: T) -> T:
 def sum_blocks[T](function: Callable[..., T], weights: Array, *arrays: Any) -> T:
     """Sum `function(weights, *arrays)` over blocks of rows; weight 0 must add nothing.
 
-    A block's temporaries stay in the processor's cache, and float32 sums stay short.
+    A block's temporaries stay in a CPU's cache, and float32 sums stay short. An accelerator pays
+    for each launch instead, so it takes many blocks side by side.
     """
     n = weights.size
     width = 1 + sum(array.size for array in jax.tree.leaves(arrays)) // n
@@ -102,4 +103,8 @@ def sum_blocks[T](function: Callable[..., T], weights: Array, *arrays: Any) -> T
         )
         return function(jnp.where(start + jnp.arange(size) >= first, w, 0), *rest)
 
-    return jax.tree.map(lambda parts: parts.sum(0), lax.map(one, size * jnp.arange(blocks)))
+    rounds = blocks if jax.default_backend() == "cpu" else -(-blocks // tuning.BLOCKS_AT_ONCE)
+    at_once = -(-blocks // rounds)
+    firsts = size * jnp.arange(rounds * at_once)  # Blocks past the last row have no weight.
+    parts = lax.map(one, firsts, batch_size=at_once if at_once > 1 else None)
+    return jax.tree.map(lambda part: part.sum(0), parts)

@@ -17,6 +17,8 @@ def static(**options: Any) -> Any:
 def record[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a pytree, which an exported function may return."""
     cls = jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+    if "__call__" in dir(cls):  # `jax.jit` hashes what it is given, and arrays have no hash.
+        cls.__hash__, cls.__eq__ = object.__hash__, object.__eq__  # type: ignore[method-assign]
     if cls.__module__.startswith("jaxsim."):  # A user's class may be defined twice, in a notebook.
         export.register_pytree_node_serialization(
             cls,

@@ -11,7 +11,7 @@ class Status(enum.IntEnum):
 
     Example:
         >>> jaxsim.Status(int(jaxsim.sls(x, 0 * y).status)).name
-
+        'CONSTANT_RESPONSE'
     """
 
     OK = 0
@@ -123,7 +123,8 @@ _MESSAGES = {
     ),
     Status.BAD_OPTION: (
         "`start` must give a finite index that is not constant (if it names an estimator, see that "
-        "one's status), `relative_bandwidth` must be positive and finite, `trim` must be under 0.5 "
+        "one's status), and for an `optimizer` lie in the chart; `loss` must be convex, "
+        "`relative_bandwidth` must be positive and finite, `trim` must be under 0.5 "
         "or leave enough rows, `variance_fn` must be finite and not negative, and `support` must "
         "put a column in the index, and none or several in both parts."
     ),

@@ -30,6 +30,8 @@ HORIZON = 1.5  # Past the data a slope fades over this times the stretch that it
 KERNEL_VARIANCE = 1.7  # Makes the equivalent bandwidth match a cross-validated one.
 PRIOR_ROWS = 0.1  # Moving y this many rows' worth to its mean keeps separated fits finite.
 LEAST_INFORMATION = 1e-4  # Where a user's loss is straight, so that a step stays finite.
+FIRST_WINDOW = 0.3  # In sd of y, for such a loss's curvature, until a pilot has residuals;
+WINDOW = 0.7  # then in their typical size, which holds about half the rows.
 CLEAR_TREND = 3  # In s.e.; with less, a sign that followed the trend would flip by chance.
 
 # Its penalty
@@ -131,12 +133,14 @@ PHD_GAP = 3.0  # In s.e. of an entry of the matrix.
 LEAST_GROUP_ROWS = 30  # For a cell to have a link of its own.
 MOST_COMPONENTS = 10  # That `pls` considers,
 COMPONENT_SLACK = 1.05  # taking the most within this of the best, since fewer are biased.
+FOLDS = 10  # Each fit then has nearly all the rows.
 SLABS = (10, 0.5)  # Their number, and width in sd: neighbours overlap by about half.
 
 # The machine
 BLOCK_CELLS = 2**17  # A block of rows this large stays in a CPU's cache,
 TILE = (256, 512)  # as does such a tile of pairs,
 CACHED_ROWS = 2**14  # or a density's nodes for so many rows.
+BLOCKS_AT_ONCE = 1024  # On an accelerator: enough to fill it, in a few gigabytes.
 AT_ONCE = 8  # Tangents, or values of y, in one pass; memory grows with them.
 CPU_CHUNK = (2**14, 16)  # Cells of data, and most members, that hide a call's overhead.
 CPU_CELLS = 2**25  # In all threads at once, which bounds their memory.

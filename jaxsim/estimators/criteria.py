@@ -81,7 +81,8 @@ def _spline(
     value = ProfileObjective(problem, basis, penalty * problem.sample.weights.sum(), coef[:0]).loss(
         direction, coef[:0]
     )
-    return jnp.where((setup.status == 0) & (penalty > 0), value, jnp.nan)
+    is_spanned = (basis.knots[0] < 0) & (basis.knots[-1] > 0)
+    return jnp.where((setup.status == 0) & (penalty > 0) & is_spanned, value, jnp.nan)
 
 
 def sls_criterion(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, Unpack
 
+import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
@@ -65,7 +66,13 @@ def fit_model(
         raise ValueError(
             "A kernel estimates a mean, so its `loss` must be a family. Use the spline."
         )
-    return estimate(*configure("fit_model", x, y, families.gaussian, given, loss_fn=loss))
+    call = configure("fit_model", x, y, families.gaussian, given, loss_fn=loss)
+    if (shape := jax.eval_shape(loss, call.y, call.y).shape) != call.y.shape:
+        raise ValueError(
+            f"`loss(y, fitted)` must give each row's loss, of shape {call.y.shape}, but gave "
+            f"{shape}. Leave out any sum or mean."
+        )
+    return estimate(*call)
 
 
 def spline_smooth(

@@ -10,7 +10,7 @@ from jaxsim.core import tuning
 from jaxsim.core.clusters import cluster_sums, renumber
 from jaxsim.core.loops import repeat
 from jaxsim.core.subsample import search_rows, subsample
-from jaxsim.core.whitening import effective
+from jaxsim.core.whitening import Sample, effective
 from jaxsim.model.objective import Problem
 
 
@@ -68,3 +68,11 @@ class Subsample(NamedTuple):
         # clusters add depends on their number, and not on how many of their rows are here.
         by_cluster = mean_loss(repeat(tuning.CLUSTER_POWERS, add_power, 0 * fitted))
         return optimism + jnp.maximum(by_cluster - by_row, 0)
+
+
+def folds(sample: Sample, cluster: Array | None) -> Array:
+    """Deal out the clusters; or the rows, by y so that their order does not matter."""
+    if cluster is not None:
+        return cluster % tuning.FOLDS
+    z, y, w = sample
+    return jnp.argsort(jnp.lexsort((z.sum(axis=1), jnp.where(w > 0, y, jnp.inf)))) % tuning.FOLDS

@@ -99,6 +99,8 @@ def configure(
     fields["is_users_start"] = start is not None and "optimizer" in given
     if "start_bandwidth" in given and not fields["is_users_start"]:
         raise ValueError("`start_bandwidth` needs `start` and an `optimizer`, which begins there.")
+    if "start_bandwidth" in given and given.get("refine"):
+        raise ValueError("With refine=True the optimizer has no bandwidth: drop `start_bandwidth`.")
     if "optimizer" in given and hasattr(start, "bandwidth"):
         given.setdefault("start_bandwidth", start.bandwidth)
     traced = {

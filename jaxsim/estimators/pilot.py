@@ -12,6 +12,7 @@ from jaxsim.core.clusters import cluster_sums
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import effective
 from jaxsim.estimators.variance import estimate_variance
+from jaxsim.model.loss import FunctionLoss
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Inputs, Spec
 from jaxsim.smoothers.kernel.local import smooth
@@ -22,7 +23,7 @@ def needs_pilot(inputs: Inputs, spec: Spec) -> bool:
     """Whether any option waits for a first fit."""
     trims_share = inputs.trim is not None and inputs.trim.ndim == 0
     estimates = spec.method == "efficient_sls" or inputs.family.params_fn is not None
-    return trims_share or estimates or inputs.cluster is not None
+    return trims_share or estimates or spec.loss_fn is not None or inputs.cluster is not None
 
 
 def trimmed(setup: Setup, trim: Array | None) -> Setup:
@@ -48,7 +49,10 @@ def adjusted(setup: Setup, pilot: Optimum, spec: Spec) -> Setup:
             loss.family, params=params_fn(y, loss.mean(f), w), params_fn=None
         )
         loss = dataclasses.replace(loss, family=family)
-        setup = setup._replace(problem=setup.problem._replace(loss=loss))
+    if isinstance(loss, FunctionLoss):
+        typical = jnp.average(jnp.abs(y - f) ** 0.5, weights=w) ** 2  # Finite for Cauchy noise.
+        loss = dataclasses.replace(loss, window=lax.stop_gradient(tuning.WINDOW * typical + 1e-4))
+    setup = setup._replace(problem=setup.problem._replace(loss=loss))
     scores = loss.working(y, f).score
     if spec.method == "efficient_sls":
         if spec.variance_fn is None:

@@ -45,7 +45,6 @@ def estimate(x: Array, y: Array, inputs: Inputs, start: Any, key: Array | None, 
     """Set the data up, find starts, solve (twice, if a pilot changes the problem), and report."""
     parts: Parts = spec.parts
     setup = trimmed(set_up(x, y, inputs, spec, start, parts.index), inputs.trim)
-    chex.assert_equal_shape([y, setup.problem.loss.value(setup.problem.sample.y, y)])
     starts = parts.starts(setup, key, spec)
     chex.assert_shape(starts.directions, (starts.rank.size, None))
     if needs_pilot(inputs, spec):
@@ -65,7 +64,7 @@ def _report(setup: Setup, result: SolverResult, spec: Spec) -> IndexFit:
     prepared, scaling = setup.prepared, setup.prepared.scaling
     result, sign = _oriented(setup, result, spec)
     setup = setup._replace(problem=setup.problem._replace(index=result.index))
-    status = jnp.where(setup.status > 0, setup.status, first_fault(_faults(setup, result)))
+    status = jnp.where(setup.status > 0, setup.status, first_fault(_faults(setup, result, spec)))
     void = jnp.where(status >= Status.NONFINITE, jnp.nan, 1).astype(setup.y.dtype)
     link, *smoothing = spec.parts.smoother.finish(setup, result, spec)
     bandwidth, criterion, response_bandwidth = jax.tree.map(lambda a: void * a, smoothing)
@@ -124,11 +123,14 @@ def _oriented(setup: Setup, result: SolverResult, spec: Spec) -> tuple[SolverRes
     ), sign
 
 
-def _faults(setup: Setup, result: SolverResult) -> dict[Status, Any]:
+def _faults(setup: Setup, result: SolverResult, spec: Spec) -> dict[Status, Any]:
     """The solver's doubts, and those that any fit may raise."""
     (_, y, weights), optimum, lattice = setup.problem.sample, result.optimum, setup.prepared.lattice
     family, faults = setup.problem.loss.family, {}
     faults[Status.NONFINITE] = ~jnp.isfinite(optimum.deviance + optimum.direction.sum())
+    if spec.chart == "first":
+        first = result.index.charted(setup.prepared.scaling, optimum.direction, 1.0)[0]
+        faults[Status.BAD_CHART] = first == 0
     if lattice is not None:
         faults[Status.NO_OVERLAP] = (
             lattice.separation(result.index.head(optimum.direction)) > tuning.SPLIT

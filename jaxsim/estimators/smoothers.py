@@ -91,13 +91,9 @@ class Spline:
             bandwidth = setup.inputs.relative_bandwidth * standard_deviation(
                 index, setup.prepared.sample.weights
             )
-        return Smoothing(
-            link,
-            bandwidth,
-            leave_out_loss(
-                problem, optimum, Rows(setup.y, setup.weights, setup.cluster, setup.trim)
-            ),
-        )
+        rows = Rows(setup.y, setup.weights, setup.cluster, setup.trim)
+        criterion = leave_out_loss(problem, optimum, rows, result.fields.get("optimism"))
+        return Smoothing(link, bandwidth, criterion)
 
 
 def spline_link(problem: Problem, optimum: Optimum, tilt: Array | float = 0.0) -> SplineLink:
@@ -123,21 +119,23 @@ def _ends(index: Array, weights: Array) -> Array:
     )
 
 
-def leave_out_loss(problem: Problem, optimum: Optimum, rows: Rows) -> Array:
+def leave_out_loss(
+    problem: Problem, optimum: Optimum, rows: Rows, optimism: Array | None = None
+) -> Array:
     """The spline's own mean loss, and what leaving out each row or cluster would add to it."""
     (sample, index, loss, *_), direction = problem, optimum.direction
     basis, u = optimum.basis(problem), index.values(sample, direction)
     # An outlier among the covariates counts as if it lay at the end of the index.
     place = basis.place(jnp.clip(u, *_ends(u, sample.weights)))
     f = place.evaluate(basis.cubics @ optimum.coef) + index.offset(sample, direction)
-    few = Subsample.of(problem, rows.cluster)
-    penalty = optimum.penalty * few.problem.sample.weights.sum() / sample.weights.sum()
-    columns = Linearised.of(few.problem, optimum, penalty).columns(
-        (index.ridge() + 0.01) * optimum.dispersion
-    )
-    optimism = few.optimism(
-        optimum.predictor(few.problem), columns, index.offset(few.problem.sample, direction)
-    )
+    if optimism is None:
+        few = Subsample.of(problem, rows.cluster)
+        own, ridge = few.problem, (index.ridge() + 0.01) * optimum.dispersion
+        penalty = optimum.penalty * own.sample.weights.sum() / sample.weights.sum()
+        columns = Linearised.of(own, optimum, penalty).columns(ridge)
+        optimism = few.optimism(
+            optimum.predictor(own), columns, index.offset(own.sample, direction)
+        )
     return rows.means(loss.reported(sample.y, f))[1] + optimism
 
 

@@ -20,7 +20,6 @@ from jax.experimental import serialize_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxsim
-from jaxsim.core.programs import compiler_options
 from jaxsim.frontend.analysis import Analysis, Settings, analyse
 
 _ENTRIES = 32
@@ -56,6 +55,14 @@ def later_programs(folder: Path | None) -> Iterator[None]:
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
 
+    with _configured(settings):
+        yield
+
+
+@contextlib.contextmanager
+def _configured(settings: dict[str, Any]) -> Iterator[None]:
+    """JAX's cache under these settings, and then as it was."""
+
     def apply(values: dict[str, Any]) -> None:
         for name, value in values.items():
             jax.config.update(name, value)
@@ -72,8 +79,9 @@ def later_programs(folder: Path | None) -> Iterator[None]:
 def _compile(lowered: jax.stages.Lowered, *, quickly: bool) -> jax.stages.Compiled:
     if jax.default_backend() != "cpu":
         return lowered.compile()
-    level: Any = {"xla_backend_optimization_level": 0 if quickly else 1}
-    return lowered.compile(level | compiler_options())
+    # A program that came from JAX's own cache loses its kernels when it is stored again.
+    with _configured({"jax_enable_compilation_cache": False}):
+        return lowered.compile({"xla_backend_optimization_level": 0 if quickly else 1})
 
 
 def _is_private(folder: Path) -> bool:

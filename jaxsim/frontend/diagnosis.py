@@ -19,7 +19,7 @@ _FEW_CLUSTERS = 15
 _CLEARLY_NONZERO = 3.0  # A z statistic.
 
 
-def check_design(design: Design, *, is_linear: bool, may_be_wide: bool) -> None:
+def check_design(design: Design, *, may_be_constant: bool, may_be_wide: bool) -> None:
     """Refuse what plainly cannot be fitted, before anything is compiled."""
     n, p = design.x.shape
     if n <= (1 if may_be_wide else p) + 2:
@@ -34,7 +34,7 @@ def check_design(design: Design, *, is_linear: bool, may_be_wide: bool) -> None:
     if "cluster" in design.per_row and np.ptp(design.per_row["cluster"]) == 0:
         raise DataError("Every row is in one cluster. Leave `cluster` out, or name a finer one.")
     constant = [_is_discrete(column, 1) for column in design.x.T]
-    if is_linear and any(constant):
+    if any(constant) and not may_be_constant:
         raise DataError(
             f"{listing(np.array(design.names)[constant])}: a constant column has no coefficient, "
             "as the link absorbs any shift of the index. Drop it; no intercept is needed."

@@ -65,8 +65,9 @@ class Request:
     def design(self, data: Any) -> Design:
         """Evaluate the formula, and refuse what plainly cannot be fitted."""
         design = build_design(self.formula, data, self.per_row, self.reserved)
+        may_be_constant = "index_fn" in self.options or bool(self.options.get("drop_collinear"))
         diagnosis.check_design(
-            design, is_linear="index_fn" not in self.options, may_be_wide=self.method == "pls"
+            design, may_be_constant=may_be_constant, may_be_wide=self.method == "pls"
         )
         return design
 

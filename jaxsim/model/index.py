@@ -31,8 +31,9 @@ class Index:
         index = Index(prepared.scaling.used)
         if start is None:
             return index, prepared, None, jnp.ones((), bool)
+        is_in_chart = (start[0] != 0) | (spec.chart != "first" or not spec.is_users_start)
         start = lax.stop_gradient(prepared.scaling.direction(start))
-        return index, prepared, start, jnp.isfinite(index.move(start)).all()
+        return index, prepared, start, is_in_chart & jnp.isfinite(index.move(start)).all()
 
     def design(self, scaling: Scaling, x: Array, weights: Array | None) -> Array:
         """A sample's z."""

@@ -136,27 +136,32 @@ class Likelihood(Loss):
 
 @record
 class FunctionLoss(Loss):
-    """A user's function of the response and its fitted value, by Newton's method."""
+    """A user's function of the response and its fitted value.
 
+    Its curvature is a secant over ±`window`, in sd of y, as in Powell's (1991) sandwich. A loss
+    that bends sharply would otherwise give all the information to the few rows at its bend.
+    """
+
+    window: Float[Array, ""]
     loss_fn: Callable[[Array, Array], Array] = static()
 
     def value(self, y: Array, f: Array) -> Array:
         return self.loss_fn(self.mean(y), self.mean(f)) / self.units()[2]
 
     def working(self, y: Array, f: Array) -> Working:
-        score, slope = jax.jvp(jax.grad(lambda f: -jnp.sum(self.value(y, f)) / 2), (f,), (f**0,))
-        information = jnp.maximum(-slope, tuning.LEAST_INFORMATION)
+        score_fn = jax.grad(lambda f: -jnp.sum(self.value(y, f)) / 2)
+        secant = (score_fn(f - self.window) - score_fn(f + self.window)) / (2 * self.window)
+        score, information = score_fn(f), jnp.maximum(secant, tuning.LEAST_INFORMATION)
         return Working(f + score / information, information, score)
 
     def units(self) -> tuple[Array, Array, Array]:
-        # From a secant, since a loss may have no second derivative at a residual of 0.
-        y, step = self.centre[None], self.scale / 10
+        y, step = self.centre[None], self.scale * tuning.FIRST_WINDOW
         bend = self.loss_fn(y, y + step) + self.loss_fn(y, y - step) - 2 * self.loss_fn(y, y)
-        return self.centre, self.scale, 50 * bend.sum()
+        return self.centre, self.scale, bend.sum() / (2 * tuning.FIRST_WINDOW**2)
 
 
 def make_loss(family: Family, loss_fn: Any, centre: Array, scale: Array, count: Array) -> Loss:
     """The loss of a fit, from the response's centre and scale and the number of rows."""
     if loss_fn is not None:
-        return FunctionLoss(family, centre, scale, count, loss_fn)
+        return FunctionLoss(family, centre, scale, count, tuning.FIRST_WINDOW + 0 * scale, loss_fn)
     return (SquaredError if family.is_gaussian else Likelihood)(family, centre, scale, count)

@@ -58,6 +58,8 @@ def set_up(
         sample._replace(y=loss.standardise(y, weights)), index, loss, prepared.reach, width
     )
     faults: dict[Status, Any] = {Status.BAD_OPTION: ~is_usable}
+    if spec.loss_fn is not None:  # Its unit is its curvature.
+        faults[Status.BAD_OPTION] |= ~(loss.units()[2] > 0)
     if family.is_bounded:
         faults[Status.BAD_RESPONSE] = ~family.accepts(fill_absent(y, weights)).all()
     if cluster is not None:

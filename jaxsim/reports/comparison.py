@@ -16,7 +16,7 @@ class Comparison:
     Example:
         >>> table = jaxsim.compare({"plain": jaxsim.fit("y ~ a + b + c", frame)})
         >>> "plain" in table.to_latex()
-
+        True
     """
 
     def __init__(self, fits: Mapping[Any, Estimates]) -> None:
@@ -88,7 +88,7 @@ def compare(
     Example:
         >>> fits = [jaxsim.fit(formula, frame) for formula in ("y ~ a + b + c", "y ~ c + b + a")]
         >>> len(jaxsim.compare(fits).tidy())
-
+        6
     """
     if isinstance(fits, Estimates | list | tuple):
         listed = [fits, *more] if isinstance(fits, Estimates) else [*fits, *more]

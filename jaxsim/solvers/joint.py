@@ -17,6 +17,7 @@ from jaxsim.core.whitening import Sample, Scaling
 from jaxsim.model.index import Index
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
+from jaxsim.solvers.evidence import convincing
 from jaxsim.solvers.minimize import Minimum, minimize
 from jaxsim.solvers.multistart import fit_link
 from jaxsim.solvers.newton import step_tolerance
@@ -124,7 +125,14 @@ def joint(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
     if found.history is not None:
         fields["history"] = lax.map(entry, found.history)
     link = fit_link(setup.problem._replace(index=first.index), direction, spec)
-    faults = first.faults | {Status.NOT_CONVERGED: ~found.converged}
+    is_stuck = jnp.zeros((), bool)
+    if own is not None:  # Where the criterion is flat, as at a huge bandwidth, no step is taken.
+        reached, usual = (
+            objective.loss(*lax.stop_gradient(point))
+            for point in ((direction, bandwidths), (near.direction, near.bandwidths))
+        )
+        is_stuck = lax.stop_gradient(near.scale * (reached - usual) > convincing(direction.size))
+    faults = first.faults | {Status.NOT_CONVERGED: ~found.converged | is_stuck}
     return link._replace(steps=found.steps, faults=faults, fields=fields)
 
 

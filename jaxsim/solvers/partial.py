@@ -38,10 +38,8 @@ def _solve(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
         result = multistart(problem, starts, spec)
     else:
         result = choose_support(setup, starts, line[1:], least, spec)
-    index: Any = result.index
     is_plain = _is_plain(problem, result, least, spec)
     faults = {
-        Status.BAD_CHART: (spec.chart == "first") & ~index.support[0, index.reported[0][0]],
         Status.LINEAR_LINK: spec.is_extended & is_plain & ~result.faults[Status.NO_SIGNAL],
         Status.NO_SIGNAL: is_plain,
     }

@@ -67,6 +67,10 @@ class DirectEstimator(abc.ABC):
     def solve(self, data: Data, tuned: Any) -> Estimate:
         """Finish. The first direction's derivative in the weights gives the standard errors."""
 
+    def shrunk_slopes(self, sample: Sample, tuned: Any) -> Float[Array, " p"] | None:
+        """For a shrunk estimate, which has no leverages and so is refitted without each fold."""
+        return None
+
     def tune_for_errors(self, data: Data, tuned: Any) -> Any:
         """The tuning at which to take that derivative."""
         return tuned

@@ -1,5 +1,7 @@
 """A direct estimator as the solver of a fit, and its influence rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,22 +9,26 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxsim import families
+from jaxsim.core import tuning
 from jaxsim.core.algebra import unit
 from jaxsim.core.arrays import blank_absent, check_count, fill_absent, standard_deviation
 from jaxsim.core.loops import search
 from jaxsim.core.status import Status
+from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.base import Data, DirectEstimator, weight_influence
 from jaxsim.estimators.direct.checks import discrete_columns
 from jaxsim.estimators.fits import DirectFit
 from jaxsim.estimators.influence import CovarianceType, Influence, mean_influence
+from jaxsim.estimators.leave_out import Subsample, folds
 from jaxsim.estimators.options import configure
 from jaxsim.estimators.pipeline import Parts, estimate
+from jaxsim.estimators.smoothers import spline_link
 from jaxsim.families import Family
 from jaxsim.model.setup import Setup, set_up
 from jaxsim.model.spec import Spec
 from jaxsim.solvers.linearised import unshrunk
 from jaxsim.solvers.multistart import fit_link
-from jaxsim.solvers.result import SolverResult, Starts
+from jaxsim.solvers.result import Optimum, SolverResult, Starts
 
 
 def run(
@@ -98,9 +104,28 @@ def _link_alone(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
     faults = dict.fromkeys((Status.NO_OVERLAP, Status.SEPARATION), False) | starts.faults
     # The status needs no link, so the compiler drops the link from a program that takes only θ.
     faults.setdefault(Status.NONFINITE, False)
-    return fit_link(setup.problem, starts.directions[0], spec)._replace(
-        faults=faults, fields=starts.fields
+    result, fields = fit_link(setup.problem, starts.directions[0], spec), starts.fields
+    if not spec.whitens:
+        slopes_fn = partial(spec.direct.shrunk_slopes, tuned=fields["tuned"])
+        fields = fields | {"optimism": _refit_optimism(setup, result.optimum, slopes_fn)}
+    return result._replace(faults=faults, fields=fields)
+
+
+def _refit_optimism(setup: Setup, optimum: Optimum, slopes_fn: Callable[[Sample], Array]) -> Array:
+    """What the link loses along an index that was fitted without each row's fold."""
+    few, link = Subsample.of(setup.problem, setup.cluster), spline_link(setup.problem, optimum)
+    z, y, w = sample = few.problem.sample
+    fold = folds(sample, few.cluster)
+    # The last fit leaves nothing out.
+    slopes = lax.map(
+        lambda k: slopes_fn(sample._replace(weights=w * (fold != k))), jnp.arange(tuning.FOLDS + 1)
     )
+    slopes *= jnp.linalg.norm(optimum.direction) / jnp.linalg.norm(slopes[-1])
+    held, own = (
+        w @ few.problem.loss.reported(y, link.predictor(index)) / w.sum()
+        for index in (jnp.sum(z * slopes[fold], axis=1), z @ slopes[-1])
+    )
+    return few.share * (held - own)
 
 
 def direct_influence(fit: DirectFit, x: Array, y: Array, kind: CovarianceType) -> Influence:

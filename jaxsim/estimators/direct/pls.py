@@ -18,11 +18,10 @@ from jaxsim.estimators.direct.base import Data, DirectEstimator, Estimate
 from jaxsim.estimators.direct.checks import chance_limit
 from jaxsim.estimators.direct.fitting import run
 from jaxsim.estimators.fits import DirectFit
+from jaxsim.estimators.leave_out import folds
 from jaxsim.estimators.options import DirectOptions
 from jaxsim.estimators.signatures import takes_options
 from jaxsim.smoothers.kernel.local import leave_out
-
-_FOLDS = 5
 
 
 @takes_options
@@ -64,13 +63,11 @@ class Krylov(DirectEstimator):
 
     def tune(self, data: Data) -> Array:
         """Choose k by the criterion of `sls`, along an index fitted without each row's fold."""
-        most = self._most(data)
+        most = self._most(data.sample)
         if self.components is not None:
             return jnp.int32(most)
         z, y, w = sample = data.sample.thinned(tuning.PILOT_ROWS, data.sample.weights)
-        # Dealt out in the order of y, so that the rows' order does not matter.
-        order = jnp.lexsort((z.sum(axis=1), jnp.where(w > 0, y, jnp.inf)))
-        fold = jnp.argsort(order) % _FOLDS
+        fold = folds(sample, None)
 
         def held_out(number: Array) -> Array:
             mean, _, path = _path(sample._replace(weights=w * (fold != number)), most)
@@ -81,13 +78,13 @@ class Krylov(DirectEstimator):
             order, estimate_fn = leave_out(index, y, w, None, width, "matern", 0)
             return w[order] @ (y[order] - estimate_fn(width)[0]) ** 2
 
-        losses = lax.map(loss, lax.map(held_out, jnp.arange(_FOLDS)).sum(0))
+        losses = lax.map(loss, lax.map(held_out, jnp.arange(tuning.FOLDS)).sum(0))
         is_good = losses <= tuning.COMPONENT_SLACK * jnp.nanmin(losses)
         return most - jnp.argmax(is_good[::-1]).astype(jnp.int32)
 
     def solve(self, data: Data, components: Array) -> Estimate:
         z, y, w = data.sample
-        mean, covariance, path = _path(data.sample, self._most(data))
+        mean, covariance, path = _path(data.sample, self._most(data.sample))
         # With no trend ‖Cov(z, y)‖² is a weighted sum of squared normals; Σ sets the weights.
         size, spread = jnp.sum(covariance[:-1, -1] ** 2), covariance[:-1, :-1]
         expected = (w * (y - mean[-1])) ** 2 @ jnp.sum((z - mean[:-1]) ** 2, axis=1) / w.sum() ** 2
@@ -104,8 +101,11 @@ class Krylov(DirectEstimator):
             {"components": jnp.minimum(components, rank)},
         )
 
-    def _most(self, data: Data) -> int:
-        return min(self.components or tuning.MOST_COMPONENTS, data.x.shape[1])
+    def shrunk_slopes(self, sample: Sample, tuned: Array) -> Array:
+        return _path(sample, self._most(sample))[2][tuned - 1]
+
+    def _most(self, sample: Sample) -> int:
+        return min(self.components or tuning.MOST_COMPONENTS, sample.z.shape[1])
 
 
 def _path(sample: Sample, most: int) -> tuple[Array, Array, Float[Array, "most p"]]:
