@@ -46,6 +46,7 @@ from .frontend.verdicts import Verdict as Verdict
 from .inference.bands import Bands as Bands
 from .inference.bands import link_bands as link_bands
 from .inference.covariance import covariance as covariance
+from .inference.covariance import degrees_of_freedom as degrees_of_freedom
 from .inference.covariance import influence as influence
 from .inference.effects import Effects as Effects
 from .inference.effects import marginal_effects as marginal_effects

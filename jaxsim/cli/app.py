@@ -79,6 +79,9 @@ def fit(
     chart: Annotated[
         str, Option(help="Scale of coefficients: standard, sphere or first.")
     ] = "standard",
+    keep_outliers: Annotated[
+        bool | None, Option("--keep-outliers", help="Count rows with a wild covariate in full.")
+    ] = None,
     kernel: Annotated[
         str | None, Option(help="A kernel link, not a spline: matern, gaussian or epanechnikov.")
     ] = None,
@@ -169,6 +172,7 @@ def fit(
         "tolerance": tolerance,
         "penalty": penalty,
         "bic_weight": bic_weight,
+        "keep_outliers": keep_outliers,
         "start": start,
         "directions": directions,
         "slices": slices,

@@ -57,3 +57,11 @@ def outer_sum(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, 
         return rows.T @ rows
     sums, last = cluster_sums(rows, cluster), cluster.max()
     return sums.T @ sums * jnp.where(last > 0, (last + 1) / last, jnp.nan)
+
+
+def effective_units(rows: Float[Array, "n k"], cluster: Array | None) -> Float[Array, " k"]:
+    """(Σψ²)²/Σψ⁴ for each column ψ: how many rows or clusters its variance really rests on."""
+    squares = (rows if cluster is None else cluster_sums(rows, cluster)) ** 2
+    total = squares.sum(0)
+    shares = jnp.sum((squares / jnp.where(total > 0, total, 1)) ** 2, axis=0)
+    return 1 / jnp.where(total > 0, shares, 1)

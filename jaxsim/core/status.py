@@ -24,6 +24,8 @@ class Status(enum.IntEnum):
     NO_GAP = 7
     NOT_MONOTONE = 8
     LINEAR_LINK = 9
+    FLAT_LINK = 10
+    SKEWED_DESIGN = 11
     NONFINITE = 20
     BAD_WEIGHTS = 21
     TOO_FEW_ROWS = 22
@@ -103,6 +105,15 @@ _MESSAGES = {
     Status.LINEAR_LINK: (
         "The link looks linear, so the index has no meaning, nor has the split between it and the "
         "linear part. Only their sum does: predictions and effects hold. Fit a linear model."
+    ),
+    Status.FLAT_LINK: (
+        "The link looks flat: the index adds nothing to the linear part, so the index's "
+        "coefficients mean little. Those of the linear part hold."
+    ),
+    Status.SKEWED_DESIGN: (
+        "This method needs covariates that are about normal, and these clearly are not. It may "
+        "then follow a false trend, and its intervals leave that out. 'sls' and 'mave' need no "
+        "such thing."
     ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "

@@ -16,7 +16,10 @@ MAX_CELLS = 64  # Likewise, for Horowitz and Härdle's cells.
 UNUSUAL = 6  # Of the 50% point: 4 sd if normal. Further rows count less in the whitening.
 OUTLIER_LIMIT = 10  # Of the 97.5% point: 22 sd if normal, which skewed data seldom reach.
 CODE_LIMIT = 50  # Of the 75% point, which catches a code such as -999 in many rows.
-USUAL_REACH = 12  # In sd. Knots further out would be wasted on many covariates.
+WILD_VALUES = 4  # On one side: enough for a survey's codes. More distinct values are a tail,
+TAIL_GROWTH = 100  # which goes on at the rate that it has grown, by at most this factor.
+USUAL_REACH = 12  # In sd. Knots further out would be wasted on many covariates, and are few.
+FAR_VARIANCE = 2  # If far rows multiply a start's variance by this, it is also tried without them.
 
 # The spline
 SPLINES = 48  # The central knots are then 0.15 sd apart; a solve costs the cube of this.
@@ -29,7 +32,7 @@ LEAST_NOISE = 1e-4  # Of y's variance: without noise, any error of the spline lo
 HORIZON = 1.5  # Past the data a slope fades over this times the stretch that it held for.
 KERNEL_VARIANCE = 1.7  # Makes the equivalent bandwidth match a cross-validated one.
 PRIOR_ROWS = 0.1  # Moving y this many rows' worth to its mean keeps separated fits finite.
-LEAST_INFORMATION = 1e-4  # Where a user's loss is straight, so that a step stays finite.
+LEAST_INFORMATION = 0.1  # Of score/residual, where a user's loss is straight: it bounds a step.
 FIRST_WINDOW = 0.3  # In sd of y, for such a loss's curvature, until a pilot has residuals;
 WINDOW = 0.7  # then in their typical size, which holds about half the rows.
 CLEAR_TREND = 3  # In s.e.; with less, a sign that followed the trend would flip by chance.
@@ -84,12 +87,15 @@ BANDWIDTH_ROWS = 4096  # Enough to choose it; it is then scaled to all the rows.
 BANDWIDTH_RATIO = 1.6  # Between those tried; a parabola fits the criterion this far.
 BANDWIDTH_RUNGS = 18  # The last is wider than the data.
 SCORING_STEPS = 4  # For a local line under a family.
+LINE_REACH = 3  # In local sd of y, for a link. At the edge of dense data a line needs 1.3.
 LONGEST_LEVER = 100  # In local sd: further from its rows, a local line flattens.
 
 # The conditional density
 LEAST_DENSITY = 1e-4  # For y of sd 1, so that one far response cannot decide the fit.
 DISCRETE_RESPONSE = 20  # With at most so many values, y has probabilities.
 SCORE_SIGMOIDS = (7, 3.6, 1.3)  # Their number, reach and width; normal noise has sd 1.5.
+QUANTILE_TABLE = (512, 128)  # Nodes along the index, and values of y: finer than any noise shows.
+QUANTILE_UNIT = 20  # In bandwidths. The central nodes are then a fifth of one apart, or closer.
 DENSITY_ROWS = 2048  # Enough to choose its two bandwidths.
 
 # Pilot fits and standard errors
@@ -110,6 +116,10 @@ LASSO_STEPS = 60  # The path only proposes supports, so it need not be exact.
 MOST_REFITS = 40  # Bounds the time where BIC is flat.
 FIRST_REFIT_STEPS = 30  # The full model is only a point to expand about, and may wander.
 PATH_REFITS = 3  # After these, neighbours of the best support do better than the path.
+BIC_WEIGHT = (
+    2.0  # Times log n for a coefficient: of 16 zeros, 1 would let one in a third of the time.
+)
+FAMILY_BIC_WEIGHT = 1.0  # A binary or count response holds too little information for that.
 BIC_SLACK = 3.0  # About the error of a predicted BIC,
 INDEX_ALONE_SLACK = 60.0  # and of that of the index alone, which is far from the expansion.
 STRAIGHT_EDF = 2.5  # Under so straight a link, every split fits alike.

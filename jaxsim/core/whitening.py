@@ -35,7 +35,7 @@ class Scaling(NamedTuple):
     """The change of units a fit works in: z = (x - centre) @ whitener, and y standardised."""
 
     median: Float[Array, " p"]
-    limit: Float[Array, " p"]  # Rows further than this from the median fade out of the fit.
+    limit: Float[Array, "2 p"]  # Rows further below or above the median fade out of the fit.
     centre: Float[Array, " p"]
     sd: Float[Array, " p"]
     whitener: Float[Array, "p p"]
@@ -57,7 +57,7 @@ class Scaling(NamedTuple):
     ) -> Sample:
         """The data in these units. `share` is what `_extremes` leaves of each row's weight."""
         if share is None:
-            share = _extremes(x, weights, self.median, self.limit, self.limit)[0]
+            share = _extremes(x, weights, self.median, self.limit[0], self.limit)[0]
         response = blank_absent(y - self.y_centre, weights) / self.y_scale
         return Sample(self.whiten(x, weights), response, _weights(weights, share))
 
@@ -75,7 +75,12 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    x: Array, y: Array, weights: Array | None, whiten: bool = True, drop_collinear: bool = False
+    x: Array,
+    y: Array,
+    weights: Array | None,
+    whiten: bool = True,
+    drop_collinear: bool = False,
+    keep_outliers: bool = False,
 ) -> Prepared:
     """Choose the units to work in, convert the data, and say whether they can be fitted.
 
@@ -84,7 +89,8 @@ def prepare(
     (n, p), eps = x.shape, jnp.finfo(x.dtype).eps
     rows, taken = subsample(n, search_rows(p), weights)
     median, usual, limit, gaps = _quantiles(jnp.column_stack([x[rows], y[rows]]), taken)
-    share, unusual = _extremes(x, weights, median[:p], usual[:p], limit[:p])
+    limit = limit[:, :p] + (jnp.inf if keep_outliers else 0)
+    share, unusual = _extremes(x, weights, median[:p], usual[:p], limit)
     w = _weights(weights, share / unusual**2)
 
     def moments(w: Array, x: Array, y: Array) -> Array:
@@ -102,7 +108,7 @@ def prepare(
     sd, centre = jnp.sqrt(jnp.diag(covariance)), median + mean
     correlation = (covariance / sd / sd[:, None])[:p, :p]
     root = inverse_root(correlation if whiten else jnp.diag(jnp.diag(correlation)))
-    columns = median[:p], limit[:p], centre[:p], sd[:p], (root / sd[:p]).T
+    columns = median[:p], limit, centre[:p], sd[:p], (root / sd[:p]).T
     scaling = Scaling(*columns, centre[p], sd[p], used)
     sample = scaling.sample(x, y, weights, share)
 
@@ -129,7 +135,8 @@ def prepare_response(x: Array, y: Array, weights: Array | None, unknowns: int) -
     y, zeros = fill_absent(y, weights), jnp.zeros(p, x.dtype)
     mean = y[0] + w @ (y - y[0]) / w.sum()
     sd = jnp.sqrt(w @ (y - mean) ** 2 / w.sum())
-    scaling = Scaling(zeros, zeros + jnp.inf, zeros, zeros + 1, jnp.diag(zeros + 1), mean, sd)
+    never = jnp.full((2, p), jnp.inf, x.dtype)
+    scaling = Scaling(zeros, never, zeros, zeros + 1, jnp.diag(zeros + 1), mean, sd)
     sample = Sample(fill_absent(x, weights), (y - mean) / sd, w)
     faults = {
         **_row_faults(n, unknowns, weights),
@@ -179,8 +186,9 @@ def _extremes(
 
     The share is 1 within the limit, 0 beyond twice that, and NaN if a value is not finite.
     """
-    deviation = blank_absent(jnp.abs(x - median), weights)
-    ratios, zero = (deviation * (1 / limit), deviation * (1 / usual)), jnp.zeros((), x.dtype)
+    deviation, zero = blank_absent(x - median, weights), jnp.zeros((), x.dtype)
+    rate = jnp.where(deviation < 0, -1 / limit[0], 1 / limit[1])
+    ratios = deviation * rate, jnp.abs(deviation) * (1 / usual)
     maxima = lax.reduce(  # Two maxima in one pass, with no n×p temporary.
         lax.stop_gradient(ratios), (zero, zero), lambda a, b: tuple(map(lax.max, a, b)), (1,)
     )
@@ -220,4 +228,14 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array, Array]:
     steps = jnp.diff(values)
     gaps = jnp.where(steps > 0, steps, jnp.inf).min(axis=1)
     limit = jnp.minimum(tuning.CODE_LIMIT * points[:, 1], tuning.OUTLIER_LIMIT * points[:, 2])
+    # Typing slips and codes are a few values. A long tail, or a group of large units, has many.
+    sides = jnp.where(jnp.arange(len(x)) < count, values - median[:, None], 0)
+    sides = jnp.stack([-sides, sides])
+    tail = repeat(
+        tuning.WILD_VALUES + 1,
+        lambda _, above: jnp.where(sides < above[..., None], sides, 0).max(-1),
+        jnp.stack([median, median]) + jnp.inf,
+    )
+    growth = jnp.minimum(2 * tail / points[:, 1], tuning.TAIL_GROWTH)
+    limit = jnp.maximum(limit, tail * growth)
     return median, tuning.UNUSUAL * points[:, 0], limit, jnp.where(gaps < jnp.inf, gaps, 0)

@@ -97,6 +97,7 @@ class IndexFit:
 
     def predict(self, x: ArrayLike, z: ArrayLike | None = None) -> Float[Array, "*m"]:
         """The mean response at rows of shape (m, p), or at one of shape (p,), with any z's."""
+        self.check_one_index()
         return _predict(self, self.as_rows("x", side_by_side(x, z)[0]))
 
     def __getitem__(self, member: Any) -> Self:
@@ -105,6 +106,15 @@ class IndexFit:
         if not isinstance(member, jax.core.Tracer):  # JAX would take the last for one too far.
             member = np.arange(len(self.status))[member]
         return jax.tree.map(lambda leaf: leaf[member], self)
+
+    def check_one_index(self) -> None:
+        # The link is along the first direction alone, which need not be the best single index.
+        if (count := getattr(self.spec.direct, "directions", 1)) > 1:
+            raise ValueError(
+                f"This fit has {count} directions and no link in all of them, so it has no "
+                "predictions, effects or bands. Fit one direction, or give x @ directions to "
+                "another regression."
+            )
 
     def as_rows(self, name: str, rows: ArrayLike) -> Array:
         """Convert to shape (m, p), or (p,) for one row."""

@@ -1,5 +1,6 @@
 """Each row's influence on an index that solves an estimating equation Σ w·e·q = 0."""
 
+import os
 from typing import Any, NamedTuple
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.core import tuning
-from jaxsim.core.clusters import cluster_sums
+from jaxsim.core.clusters import cluster_sums, effective_units
 from jaxsim.core.records import record, static
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.model.expansion import Curvature
@@ -22,10 +23,11 @@ class CovarianceType:
     cluster: Int[Array, " n"] | None  # Renumbered.
     is_model: bool = static(default=False)
 
-    @property
-    def df(self) -> Array | None:
-        """The degrees of freedom of a clustered variance."""
-        return None if self.cluster is None else self.cluster.max().astype(float)
+    def df(self, rows: Float[Array, "n k"]) -> Float[Array, " k"]:
+        """Student's degrees of freedom for each column's sum. A model's variance uses every row."""
+        if self.is_model:
+            return jnp.maximum(jnp.sum(rows != 0, axis=0, dtype=rows.dtype), 1)
+        return effective_units(rows, self.cluster)
 
 
 class Influence(NamedTuple):
@@ -86,6 +88,13 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, kind: CovarianceType) -> I
     rows = sandwich_rows(
         scores, w, w * line.residual, line.leverage, dispersion, population, fit, kind
     )
+    # The penalty's share of the curvature is an assumption, and no row's doing.
+    share = root @ line.at.link_shift.T @ line.basis.difference_matrix.T
+    from_rows = (
+        jnp.eye(len(root), dtype=root.dtype) * (1 + 1e-3) - line.at.link.penalty * share @ share.T
+    )
+    values, vectors = jnp.linalg.eigh(from_rows)
+    rows @= (vectors * jnp.maximum(values, 1e-3) ** -float(os.environ.get("POW", 0.5))) @ vectors.T
     return Influence.of(fit, problem, population, rows, root, identified)
 
 

@@ -39,6 +39,7 @@ class DirectOptions(TypedDict, total=False):
     weights: Any
     cluster: Any
     chart: Literal["sphere", "first", "standard"] | None
+    keep_outliers: bool | None
 
 
 class SearchOptions(DirectOptions, total=False):
@@ -156,7 +157,7 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     check_choice("chart", given.get("chart") or "sphere", charts.CHARTS)
     check_count("max_steps", given.get("max_steps", 1), 1, 2**31 - 1)
     check_positive("tolerance", given.get("tolerance", 1))
-    for name in ("refine", "history", "drop_collinear"):
+    for name in ("refine", "history", "drop_collinear", "keep_outliers"):
         check_choice(name, given.get(name, True), (True, False))
     if "optimizer" in given and not hasattr(given["optimizer"], "update"):
         raise TypeError("`optimizer` must be an optax transformation, such as optax.adam(0.1).")

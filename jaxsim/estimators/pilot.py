@@ -68,7 +68,7 @@ def adjusted(setup: Setup, pilot: Optimum, spec: Spec) -> Setup:
         setup = setup._replace(
             weights=weights, status=jnp.where(is_bad, Status.BAD_OPTION, setup.status)
         )
-        setup = _reweighted(setup, precision / jnp.average(precision, weights=w))
+        setup = _reweighted(setup, precision * effective(w * precision).sum() / (w @ precision))
     if setup.cluster is None:
         return setup
     effect = _design_effect(index, setup.problem.sample.weights * scores, setup.cluster)

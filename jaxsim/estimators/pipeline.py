@@ -147,12 +147,19 @@ def _faults(setup: Setup, result: SolverResult, spec: Spec) -> dict[Status, Any]
 
 WORST_FIRST = (
     *(Status.DISCRETE, Status.BAD_CELLS, Status.TOO_SPARSE, Status.NONFINITE, Status.BAD_CHART),
-    *(Status.LINEAR_LINK, Status.FLAT_SLOPE, Status.NOT_MONOTONE, Status.SEPARATION),
+    *(
+        Status.LINEAR_LINK,
+        Status.FLAT_LINK,
+        Status.FLAT_SLOPE,
+        Status.NOT_MONOTONE,
+        Status.SEPARATION,
+    ),
     *(
         Status.NOT_CONVERGED,
         Status.NO_SIGNAL,
         Status.NO_GAP,
         Status.NO_OVERLAP,
         Status.STARTS_DISAGREE,
+        Status.SKEWED_DESIGN,
     ),
 )

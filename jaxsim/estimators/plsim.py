@@ -137,7 +137,7 @@ def select_structure(
     y: ArrayLike,
     *,
     penalty: str = "scad",
-    bic_weight: float = 2.0,
+    bic_weight: float | None = None,
     **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """`extended_plsim`, with each covariate found to be in the index, linear, both or irrelevant.
@@ -171,7 +171,7 @@ def select_variables(
     z: ArrayLike | None = None,
     linear: Sequence[int] | None = None,
     penalty: str = "scad",
-    bic_weight: float = 2.0,
+    bic_weight: float | None = None,
     **options: Unpack[PartialOptions],
 ) -> PartialFit:
     """Like `select_structure`, for g(α'x) alone; or, with a linear part, for g(α'x) + β'z.
@@ -194,8 +194,12 @@ def select_variables(
     return _select(_configure("select_variables", x, y, columns, options), penalty, bic_weight)
 
 
-def _select(call: Call, penalty: str, bic_weight: float) -> PartialFit:
+def _select(call: Call, penalty: str, bic_weight: float | None) -> PartialFit:
     check_choice("penalty", penalty, PENALTIES)
+    if bic_weight is None:
+        bic_weight = (
+            tuning.BIC_WEIGHT if call.inputs.family.is_gaussian else tuning.FAMILY_BIC_WEIGHT
+        )
     check_positive("bic_weight", bic_weight)
     if call.x.shape[1] > tuning.MAX_SELECTED:
         raise ValueError(

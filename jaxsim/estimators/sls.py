@@ -35,6 +35,8 @@ def sls(x: ArrayLike, y: ArrayLike, **options: Unpack[Options]) -> IndexFit:
         chart: How θ is scaled: "sphere" (the default), "first" or "standard".
         drop_collinear: Give the coefficient 0 to a column that is constant, or a combination of
             earlier ones, instead of failing.
+        keep_outliers: Count every row in full. By default a row fades out if a covariate holds one
+            of a few isolated values, such as a code of -999.
         kernel: "matern", "gaussian" or "epanechnikov". Naming it makes the link a kernel smoother.
         degree: 0 for Nadaraya-Watson, 1 for local linear. Naming it does so too.
         relative_bandwidth: Fix the smoothing, as a bandwidth over the index's standard deviation.

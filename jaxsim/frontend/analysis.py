@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsim.estimators.fits import DirectFit, IndexFit
 from jaxsim.estimators.registry import METHODS
-from jaxsim.inference.bias import Bias, find_bias
+from jaxsim.inference.bias import Bias, decisive_rows, find_bias
 from jaxsim.inference.covariance import Uncertainty, choose_errors, standard_influence, uncertainty
 from jaxsim.inference.rival import linear_criterion
 
@@ -33,6 +33,7 @@ class Analysis(NamedTuple):
     uncertainty: Uncertainty
     linear_criterion: Any
     bias: Bias | None
+    decisive_rows: Any
 
 
 Analyser = Callable[[Any, Any, dict[str, Any], Settings], Analysis]
@@ -44,13 +45,14 @@ def analyse(x: Any, y: Any, arrays: dict[str, Any], settings: Settings) -> Analy
     fit = METHODS[settings.method].fit_fn(x, y, **arrays, **dict(settings.options))
     errors = choose_errors(fit, settings.covariance, None)
     found = standard_influence(fit, x, y, errors)
-    is_checked = isinstance(fit, DirectFit) and len(fit.directions) == 1
+    is_checked = isinstance(fit, DirectFit) and len(fit.directions) == 1 and fit.spec.whitens
     return Analysis(
         fit,
         fit.flat_coef,
         uncertainty(found, errors, fit.spec.chart),
         linear_criterion(fit, x, y) if fit.spec.index_fn is None else np.nan,
         find_bias(fit, x, y, found, errors) if is_checked else None,  # type: ignore[arg-type]
+        decisive_rows(fit, x, y, found),
     )
 
 

@@ -91,15 +91,9 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
     found += [cells.message() for cells in design.encoding.cells]
     if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
-            f"Least squares ends {analysis.bias.degrees:.1f}° from this index, more than chance "
-            "explains. So this method looks biased on these data, or one index is not enough, and "
-            "its intervals may miss. Use 'sls'."
-        )
-    elif not fit.status and analysis.bias is not None and analysis.bias.is_design_curved:
-        found.append(
-            "This method needs the covariates' means to be linear in the index, and here they "
-            "bend, as skewed or discrete ones do. So it may be biased, and its intervals leave "
-            "that out. 'sls' and 'mave' need no such thing."
+            f"A step of least squares turns this index by {analysis.bias.degrees:.1f}°, more than "
+            "chance explains. So this method looks biased on these data, or one index is not "
+            "enough, and its intervals may miss. Use 'sls'."
         )
     used = np.flatnonzero(fit.support[0] if isinstance(fit, PartialFit) else np.ones(len(names)))
     if len(used) > 1 and all(_is_discrete(design.x[:, k]) for k in used):
@@ -137,16 +131,26 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         )
     if fit.response_bandwidth and _is_lopsided(design.y):
         found.append(
-            "The response is very skewed, or has many rows at one value. The coefficients hold, "
-            "but one bandwidth cannot suit all of its density, so the criterion, densities and "
-            "quantiles are rough. Fit its logarithm, or the tied rows separately."
+            "The response is very skewed, or has many rows at one value. The coefficients and "
+            "quantiles hold, but one bandwidth cannot suit all of its density, so the criterion "
+            "and densities are rough. Fit its logarithm, or the tied rows separately."
         )
     if fit.outliers:
-        far = (np.abs(design.x - fit.solution.scaling.median) > fit.solution.scaling.limit).any(0)
+        scaling = fit.solution.scaling
+        low, high = scaling.median + np.array([[-1], [1]]) * scaling.limit
+        far = (design.x < low) | (design.x > high)
+        rows = where(design.index, np.flatnonzero(far.any(1)))
         found.append(
-            f"Rows with an outlier in {listing(np.array(design.names)[far])} counted less, or "
-            f"not at all, in the coefficients ({fit.outliers} of {len(design.y)}). Check those "
-            "values, or transform the column, say by a logarithm."
+            f"Rows with an outlier in {listing(np.array(design.names)[far.any(0)])} counted less, "
+            f"or not at all, in the coefficients ({fit.outliers} of {len(design.y)}): {rows}. "
+            "Check those values; `keep_outliers` counts them in full."
+        )
+    if (rows := analysis.decisive_rows[analysis.decisive_rows >= 0]).size:
+        values = ", ".join(f"{value:g}" for value in design.y[rows])
+        found.append(
+            f"The fit is decided by {where(design.index, rows)}, where {design.response!r} is "
+            f"{values}: each such row has a larger squared residual than all ordinary rows "
+            "together. Check those values; or use 'sml' or a rank estimator, which resist them."
         )
     return found
 

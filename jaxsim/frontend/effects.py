@@ -14,15 +14,15 @@ from jaxsim.estimators.influence import CovarianceType
 from jaxsim.formula.changes import changes
 from jaxsim.formula.design import Design
 from jaxsim.frontend.analysis import pad
-from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.effects import Effect, effect, gather
 from jaxsim.inference.link import Undersmoothed, undersmooth
+from jaxsim.reports.estimates import student_reach, student_tail
 
 
 def effects_table(
-    fit: IndexFit, design: Design, errors: CovarianceType, critical: float
+    fit: IndexFit, design: Design, errors: CovarianceType, level: float
 ) -> tuple[pd.DataFrame, list[str]]:
-    """One row for each of `changes`, and warnings. Intervals reach `critical` standard errors."""
+    """One row for each of `changes`, and warnings."""
     concerned = defaultdict(list)
     x, found, described, plain = jax.device_put(pad(design.x)), {}, {}, {}
     link = undersmooth(fit, x, pad(design.y), errors)
@@ -37,15 +37,17 @@ def effects_table(
     stack = jax.tree.map(lambda *parts: np.stack(parts), *map(found.get, described))
     record = jax.device_get(gather(stack, errors))
     table = pd.DataFrame({"effect": record.value, "std_error": record.std_errors}, list(described))
-    z_values = table.effect / table.std_error
+    z_values, critical = table.effect / table.std_error, student_reach(level, record.df)
     table = table.assign(
         z=z_values,
-        p=np.array(jax.jit(two_sided)(z_values.to_numpy(), errors.df)),
+        p=student_tail(z_values, record.df),
         lower=table.effect - critical * table.std_error,
         upper=table.effect + critical * table.std_error,
         extrapolated=record.extrapolated,
         change=list(described.values()),
     )
+    if fit.spec.penalty is not None:
+        table.loc[table.std_error.isna(), "change"] = "not selected"
     return table, [caveat.format(listing(names)) for caveat, names in concerned.items() if caveat]
 
 

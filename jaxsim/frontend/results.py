@@ -25,7 +25,8 @@ from jaxsim.frontend.verdicts import Verdict, run_test
 from jaxsim.inference import prediction
 from jaxsim.inference.bands import link_bands
 from jaxsim.inference.covariance import choose_errors
-from jaxsim.inference.curves import criterion_curve, row_curve
+from jaxsim.inference.curves import covariate_sd, criterion_curve, row_curve
+from jaxsim.inference.distributions import check_level
 from jaxsim.inference.resampling import bootstrap
 from jaxsim.inference.wald import Test, wald_test
 from jaxsim.reports.estimates import Estimates
@@ -40,12 +41,14 @@ class Results(Estimates):
 
     Attributes:
         coef, std_errors: Series by covariate, in the chart asked for.
-        z_values, p_values: Series by covariate, always from the standard chart.
+        z_values, p_values, df: Series by covariate, always from the standard chart. Each z is
+            referred to Student's t on its own `df`.
         covariance: That of `coef`, as a frame; `covariance_kind` says which.
         params: With an `index_fn`, its fitted parameters as a pytree.
         response, variables: The response's name, and for each column that a prediction needs, its
             levels, or None if it holds numbers.
         n, dropped, trimmed: Rows fitted, dropped for a missing value, and trimmed.
+        outliers: Rows that counted less, or not at all, for an outlier among their covariates.
         clusters: How many, or None.
         edf: The spline link's effective degrees of freedom; None if the link is a kernel's.
         bandwidth: In the units of the index. With a spline link, that of the equivalent kernel.
@@ -91,7 +94,7 @@ class Results(Estimates):
         for panel in panels or [""]:
             check_choice("panels", panel, PANELS)
         rows = [np.asarray(part)[: self.n] for part in self._call(row_curve)]
-        scene = Scene(self, self._design, np.asarray(self._fit.solution.scaling.sd), rows)
+        scene = Scene(self, self._design, np.asarray(self._call(covariate_sd)), rows)
         if "link" in panels and not self.spec.is_extended:
             tail = np.clip(20 / self.n, 0.001, 0.05)
             low, high = np.quantile(rows[0], [tail, 1 - tail])
@@ -136,10 +139,10 @@ class Results(Estimates):
         A factor's levels are compared with its first, and a two-valued number's values with each
         other; otherwise it is the slope.
         """
+        check_level(level)
         errors = choose_errors(self._fit, self.covariance_kind, None)
         with jax.enable_x64(True):
-            critical = self._critical_value(level)
-            table, caveats = effects_table(self._fit, self._design, errors, critical)
+            table, caveats = effects_table(self._fit, self._design, errors, level)
         for message in caveats:
             _warn(message, 3)
         return table

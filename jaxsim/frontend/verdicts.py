@@ -1,6 +1,7 @@
 """The tests of `Results`: by short name, each with a sentence on what it means."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -20,6 +21,10 @@ _NAMES = {name.removesuffix("_test"): test for name, test in TESTS.items()}
 _TOO_FEW_SLICES = (
     "SIR needs two more slices, and so values of the response, than the dimension that it tests. "
     "Use the test 'stute_zhu', or kind='phd'."
+)
+_NOT_NORMAL = (
+    "pHd's test cannot be applied: it needs normal covariates, and these clearly are not. "
+    "Use the test 'stute_zhu'."
 )
 _NOTHING_LEFT = "The term is missing in some row, or is a function of the index alone."
 _TITLES = {"stute_zhu": "Stute-Zhu", "fan_li": "Fan-Li"}
@@ -74,13 +79,19 @@ def run_test(fit: IndexFit, design: Design, name: str, options: dict[str, Any]) 
         raise DataError(_TOO_FEW_SLICES if name == "dimension" else _NOTHING_LEFT)
     if status == Status.BAD_RESPONSE:
         raise DataError(f"{design.response!r} is outside the range of a {options['link']} model.")
+    if status == Status.SKEWED_DESIGN and math.isnan(test.p_value):
+        raise DataError(_NOT_NORMAL)
     if not status.has_estimate:
         raise DataError(status.message)
     subject, rejected, kept = _wording(name, options, fit.linear_size > 0)
     is_rejected = test.p_value <= _LEVEL * (1 + 1e-9)
     meaning = f"At the {_LEVEL:.0%} level, " + (rejected if is_rejected else kept)
-    if is_rejected and status in (Status.NOT_CONVERGED, Status.STARTS_DISAGREE):
-        meaning = f"{meaning[:-1]}; but the fit's status is {status.name}, which could cause that."
+    if is_rejected and status in (
+        Status.NOT_CONVERGED,
+        Status.STARTS_DISAGREE,
+        Status.SKEWED_DESIGN,
+    ):
+        meaning = f"{meaning[:-1]}; but the status is {status.name}, which could cause that."
     return Verdict(
         f"{_TITLES.get(name, name.capitalize())} test of {subject}",
         float(test.statistic),

@@ -1,14 +1,13 @@
 """Confidence bands for the link."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy import special
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim.core.arrays import as_float, as_vector, check_key
-from jaxsim.core.clusters import outer_sum
+from jaxsim.core.clusters import cluster_sums, outer_sum
 from jaxsim.core.loops import sum_blocks
 from jaxsim.core.programs import program
 from jaxsim.core.records import record
@@ -125,18 +124,24 @@ def _bands(
     inside = (points >= jnp.nanmin(index) - slack) & (points <= jnp.nanmax(index) + slack)
     place = basis.place(jnp.where(inside, points, 0))
 
-    covariance, df = _covariance(link, errors.cluster), errors.df
+    covariance, df = _covariance(link, errors)
     # One biased stretch is enough to break a simultaneous band, so that allows for bias too.
     bias = basis.difference_matrix @ link.inverse
     values, vectors = jnp.linalg.eigh(covariance + link.dispersion * link.penalty * bias.T @ bias)
     loadings = link.at(place, vectors * jnp.sqrt(jnp.maximum(values, 0)))
     error, total = jnp.sqrt(basis.quadratic(place, covariance)), jnp.linalg.norm(loadings, axis=1)
     standardised = jnp.where(inside[:, None], loadings / total[:, None], 0)
+    largest = _largest(standardised, level, key)
+    # Each level is reached under Student's t at the knots, and between them by interpolation.
+    levels = jnp.stack([level + 0 * largest, lax.erf(largest / 2**0.5)])
+    reaches = critical_value(levels[:, None], jnp.tile(df, (2, 1)))
+    pointwise, whole = (jnp.interp(points, basis.knots, reach) * error for reach in reaches)
     if fit.family.is_bounded:
         # Where every response is at a bound, the residuals show no error at all.
-        error = jnp.maximum(error, jnp.sqrt(link.dispersion * basis.quadratic(place, link.inverse)))
-    pointwise = critical_value(level, df) * error
-    whole = _largest(standardised, level, df, key) * jnp.maximum(total, error)
+        modelled = jnp.sqrt(link.dispersion * basis.quadratic(place, link.inverse))
+        pointwise = jnp.maximum(pointwise, special.ndtri((1 + level) / 2) * modelled)
+        error = jnp.maximum(error, modelled)
+    whole = jnp.maximum(whole, largest * jnp.maximum(total, error))
     f, whole = jnp.where(inside, link.at(place, link.coef), jnp.nan), jnp.maximum(whole, pointwise)
     value, std_errors = fit.link(at) + 0 * f, jax.jvp(loss.mean, (f,), (error + 0 * f,))[1]
     # The fit's own link is smoothed more, so a band may have to stretch to contain it.
@@ -147,27 +152,30 @@ def _bands(
     return Bands(at, value, std_errors, *limits[0], *limits[1])
 
 
-def _covariance(link: Undersmoothed, cluster: Array | None) -> Array:
-    """Of the spline's coefficients."""
+def _covariance(link: Undersmoothed, kind: CovarianceType) -> tuple[Array, Array]:
+    """Of the spline's coefficients; and the degrees of freedom of its value at each knot."""
+    basis, mapping = link.basis, jnp.column_stack([link.inverse, link.shift])
+    at_knots = link.at(basis.place(basis.knots), mapping)
 
-    def products(cluster: Array | None, errors: Array, rows: Array, *place: Array) -> Array:
+    def products(errors: Array, rows: Array, *place: Array) -> tuple[Array, Array]:
         rows = jnp.where(errors[:, None] != 0, rows, 0)  # Blocks overlap, by rows of error 0.
-        splines = Place(*place).evaluate(link.basis.cubics)
-        return outer_sum(jnp.column_stack([splines * errors[:, None], rows]), cluster)
+        rows = jnp.column_stack([Place(*place).evaluate(basis.cubics) * errors[:, None], rows])
+        rows = lax.optimization_barrier(rows)
+        values = rows @ at_knots.T
+        squares = (values if kind.cluster is None else cluster_sums(values, kind.cluster)) ** 2
+        return outer_sum(rows, kind.cluster), jnp.stack([squares.sum(0), jnp.sum(squares**2, 0)])
 
     rows = (link.errors, link.direction_rows, *link.place)
-    sums = (
-        sum_blocks(partial(products, None), *rows) if cluster is None else products(cluster, *rows)
+    sums, (second, fourth) = (
+        sum_blocks(products, *rows) if kind.cluster is None else products(*rows)
     )
-    mapping = jnp.column_stack([link.inverse, link.shift])
-    return mapping @ sums @ mapping.T
+    df = link.population.sum() + 0 * second if kind.is_model else second**2 / fourth
+    return mapping @ sums @ mapping.T, jnp.fmax(df, 1)
 
 
-def _largest(loadings: Array, level: float, df: Array | None, key: Array | None) -> Array:
+def _largest(loadings: Array, level: float, key: Array | None) -> Array:
     """The quantile of the largest standardised error along the curve, by simulation."""
-    normal, scale = jax.random.split(jax.random.key(0) if key is None else key)
-    draws = jax.random.normal(normal, (_DRAWS, loadings.shape[1]), jnp.float32).astype(float)
+    key = jax.random.key(0) if key is None else key
+    draws = jax.random.normal(key, (_DRAWS, loadings.shape[1]), jnp.float32).astype(float)
     maxima = lax.map(lambda draw: jnp.abs(loadings @ draw).max(), draws, batch_size=250)
-    if df is not None:
-        maxima /= jnp.sqrt(jax.random.chisquare(scale, df, (_DRAWS,)) / df)
     return jnp.quantile(maxima, level)

@@ -12,7 +12,6 @@ from jaxsim.core.clusters import outer_sum
 from jaxsim.core.programs import program
 from jaxsim.estimators.fits import DirectFit, IndexFit
 from jaxsim.estimators.influence import CovarianceType, Influence
-from jaxsim.inference.distributions import two_sided
 from jaxsim.inference.sample import fitted_clusters, fitted_sample
 
 KINDS = ("robust", "clustered", "model")
@@ -23,8 +22,7 @@ class Uncertainty(NamedTuple):
 
     covariance: Float[Array, "p p"]
     z_values: Float[Array, " p"]
-    p_values: Float[Array, " p"]
-    df: Float[Array, ""] | None
+    df: Float[Array, " p"]
 
 
 def influence(
@@ -88,6 +86,41 @@ def covariance(
     return _covariance(fit, *sample, errors, _chart(fit, chart))
 
 
+def degrees_of_freedom(
+    fit: IndexFit,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    z: ArrayLike | None = None,
+    kind: str | None = None,
+    cluster: ArrayLike | None = None,
+) -> Float[Array, " p"]:
+    """Student's, for each coefficient: (Σψ²)²/Σψ⁴, with ψ its influence by row or cluster.
+
+    A sandwich variance that rests on a few rows is itself uncertain, as with a skewed response, a
+    rare level or a few large clusters. Normal intervals are then too short.
+
+    Args:
+        fit, x, y, z, kind, cluster: As for `covariance`.
+
+    Returns:
+        Shape (p,). Under the model-based covariance, the number of rows.
+
+    Example:
+        >>> bool(jnp.all(jaxsim.degrees_of_freedom(fit, x, y) > 10))
+        True
+
+    Source:
+        After Satterthwaite (1946).
+    """
+    return _df(fit, *fitted_sample(fit, x, y, z), choose_errors(fit, kind, cluster))
+
+
+@program()
+def _df(fit: IndexFit, x: Array, y: Array, errors: CovarianceType) -> Array:
+    return uncertainty(standard_influence(fit, x, y, errors), errors, None).df
+
+
 def choose_errors(fit: IndexFit, kind: str | None, cluster: ArrayLike | None) -> CovarianceType:
     """Check the options of `covariance`."""
     if kind is not None:
@@ -128,15 +161,7 @@ def uncertainty(found: Influence, errors: CovarianceType, chart: str | None) -> 
     charted = jnp.where(identified & identified[:, None], (charted + charted.T) / 2, jnp.nan)
     is_free = identified & (coef.size > 1 or chart is None)
     z_values = jnp.where(is_free, coef / jnp.sqrt(jnp.diag(standard)), jnp.nan)
-    return Uncertainty(charted, z_values, two_sided(z_values, errors.df), errors.df)
-
-
-def standard_covariance(
-    fit: IndexFit, x: Array, y: Array, errors: CovarianceType
-) -> tuple[Array, Array, Array]:
-    """The coefficients and their covariance in the standard chart, and which are identified."""
-    coef, rows, identified, *_ = standard_influence(fit, x, y, errors)
-    return coef, outer_sum(rows, errors.cluster), identified
+    return Uncertainty(charted, z_values, jnp.where(identified, errors.df(found.rows), jnp.nan))
 
 
 def from_standard(coef: Array, chart: str | None, linear_size: int = 0) -> Array:

@@ -1,10 +1,11 @@
 """What pictures of a fit show: the link at each row, and the criterion under other smoothing."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxsim.core.arrays import fill_absent
+from jaxsim.core.arrays import fill_absent, standard_deviation
 from jaxsim.core.programs import program
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.smoothers import ProfileObjective, Spline, leave_out_loss
@@ -16,6 +17,13 @@ def row_curve(fit: IndexFit, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Each row's index, its fitted mean had it the mean linear part, and its residual."""
     x = fill_absent(x, fit.weights)
     return fit.index_at(x), fit.link(fit.index_at(x)), y - fit.predict(x)
+
+
+@program()
+def covariate_sd(fit: IndexFit, x: Array, y: Array) -> Float[Array, " p"]:
+    """Each covariate's standard deviation among the rows that count."""
+    weights = fit.solution.problem(x, y)[1]
+    return jax.vmap(standard_deviation, (1, None))(fill_absent(x, weights), weights)
 
 
 @program()

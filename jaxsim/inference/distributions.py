@@ -1,8 +1,7 @@
-"""Tails and quantiles for tests and intervals. `df` is None for the normal limit."""
+"""Tails and quantiles for tests and intervals."""
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.scipy import special
 from jaxtyping import Array, ArrayLike
 
@@ -15,31 +14,33 @@ def check_level(level: float) -> None:
         raise ValueError(f"`level` is the coverage, from 0.5 to 1, such as 0.95; not {level!r}.")
 
 
-def two_sided(statistic: Array, df: Array | None) -> Array:
-    """The p-value of a z or t statistic."""
-    if df is None:
-        return lax.erfc(jnp.abs(statistic) / 2**0.5)
-    return wald_tail(statistic**2, 1, df)
+def chi_square_tail(statistic: Array, df: Array) -> Array:
+    """The chance that χ² is larger."""
+    return special.gammaincc(df / 2, statistic / 2)
 
 
-def wald_tail(statistic: Array, restrictions: Array | int, df: Array | None) -> Array:
-    """The p-value of a Wald statistic: by χ², or by Hotelling's T² from df + 1 clusters."""
-    if df is None:
-        return special.gammaincc(restrictions / 2, statistic / 2)
-    rest = df - restrictions + 1
-    return special.betainc(rest / 2, restrictions / 2, df / (df + statistic))
+def f_tail(statistic: Array, restrictions: int, df: Array) -> Array:
+    """The chance that F is larger; with one restriction, the two-sided p-value of t = √F."""
+    df = _bounded(df)
+    return special.betainc(df / 2, restrictions / 2, df / (df + restrictions * statistic))
 
 
 @jax.jit
-def critical_value(level: ArrayLike, df: Array | None) -> Array:
-    """How many standard errors an interval reaches on each side."""
-    normal = special.ndtri((1 + level) / 2)
-    if df is None:
-        return normal
+def critical_value(level: ArrayLike, df: Array) -> Array:
+    """How many standard errors an interval reaches on each side, under Student's t."""
+    df, tail = _bounded(df), 1 - jnp.asarray(level, df.dtype)
+    normal = special.ndtri(tail / 2) * (8 * df + 3) / (8 * df + 1)
+    log_peak = -special.betaln(df / 2, 0.5) - jnp.log(df) / 2
 
-    def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = jnp.sqrt(bounds[0] * bounds[1])
-        is_short = two_sided(middle, df) > 1 - level
-        return jnp.where(is_short, middle, bounds[0]), jnp.where(is_short, bounds[1], middle)
+    def improve(_: int, t: Array) -> Array:
+        """Newton's step on the logarithms, in which the tail is nearly straight."""
+        found = f_tail(t**2, 1, df)
+        density = jnp.exp(log_peak - (df + 1) / 2 * jnp.log1p(t**2 / df))
+        return t * (found / tail) ** (found / (2 * t * density))
 
-    return repeat(40, halve, (normal, 1e6 * normal))[1]
+    return repeat(3, improve, jnp.sqrt(df * jnp.expm1(normal**2 / df)))  # Wallace's (1959) start.
+
+
+def _bounded(df: Array) -> Array:
+    """With more, t is normal to within the rounding of its own tail."""
+    return jnp.minimum(df, jnp.finfo(df.dtype).eps ** -0.45)

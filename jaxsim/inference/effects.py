@@ -31,6 +31,7 @@ class Effects:
 
     Attributes:
         value, std_errors, covariance: The average effects, and their sampling error.
+        df: Student's degrees of freedom for each, as in `degrees_of_freedom`.
         extrapolated: The share of rows that each moves outside the range of the index.
 
     Example:
@@ -41,6 +42,7 @@ class Effects:
     value: Float[Array, " k"]
     std_errors: Float[Array, " k"]
     covariance: Float[Array, "k k"]
+    df: Float[Array, " k"]
     extrapolated: Float[Array, " k"]
 
 
@@ -134,6 +136,7 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     )
     rows = share * (changes - value) + link.errors * link.at(link.place, link.inverse @ by_link)
     rows += link.direction_rows @ (by_direction + by_link @ link.shift)
+    rows *= jnp.any(index[0] != index[1]) | jnp.any(offset[0] != offset[1])
     seen = fill_absent(model.values(sample, direction), population)
     outside = (jnp.minimum(*index) < seen.min() - 0.05) | (jnp.maximum(*index) > seen.max() + 0.05)
     return Effect(value, rows, share @ outside)
@@ -143,10 +146,14 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
 def gather(effects: Effect, errors: CovarianceType) -> Effects:
     """The record for a stack of effects."""
     covariance = outer_sum(effects.rows.T, errors.cluster)
+    # A covariate that is not in the model was not estimated, and so has no error.
+    is_estimated = jnp.diag(covariance) != 0
+    covariance = jnp.where(is_estimated & is_estimated[:, None], covariance, jnp.nan)
     return Effects(
         value=effects.value,
         std_errors=jnp.sqrt(jnp.diag(covariance)),
         covariance=covariance,
+        df=jnp.where(is_estimated, errors.df(effects.rows.T), jnp.nan),
         extrapolated=effects.extrapolated,
     )
 

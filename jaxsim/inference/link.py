@@ -59,6 +59,7 @@ def undersmooth(
     fit: IndexFit, x: Array, y: Array, kind: CovarianceType, chart: str | None = "standard"
 ) -> Undersmoothed:
     """For the link as a function of the index in this chart."""
+    fit.check_one_index()
     (problem, population), scaling, optimum = (
         fit.solution.problem(x, y),
         fit.solution.scaling,

@@ -11,7 +11,8 @@ from jaxsim.core.arrays import as_float, as_vector, fill_absent
 from jaxsim.core.programs import program
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.inference.sample import fitted_sample
-from jaxsim.smoothers.kernel.conditional import density_at, quantiles_at
+from jaxsim.smoothers.kernel.conditional import density_at
+from jaxsim.smoothers.kernel.quantiles import quantiles_at
 
 
 def predict(
@@ -68,7 +69,7 @@ def conditional_density(
 def conditional_quantiles(
     fit: IndexFit, x: ArrayLike, y: ArrayLike, levels: ArrayLike, *, at: ArrayLike | None = None
 ) -> Float[Array, "*m k"]:
-    """The quantiles of `conditional_density`: the least v with F̂(v | u) ≥ level.
+    """The least v with F̂(v | u) ≥ level, where F̂ = Σ K((u_i - u)/h)·1(y_i ≤ v)/Σ K((u_i - u)/h).
 
     Args:
         fit, x, y, at: As for `predict`.
@@ -82,15 +83,13 @@ def conditional_quantiles(
         1.0
 
     Source:
-        Geenens and Delecroix (2005), section 4.1.2, for the density.
+        Stute (1986), along an `sml` fit's index.
     """
     if not any(isinstance(level, jax.core.Tracer) for level in jax.tree.leaves(levels)):
         known = np.asarray(levels)
         if not np.all((known > 0) & (known < 1)):
             raise ValueError(f"`levels` must be between 0 and 1, as [0.1, 0.9]; not {levels}.")
-    quantiles = _conditional(fit, x, y, "levels", levels, at, quantiles_at)
-    seen = fill_absent(as_vector("y", y), fit.weights)
-    return jnp.clip(quantiles, seen.min(), seen.max())  # The kernel spills past a bound such as 0.
+    return _conditional(fit, x, y, "levels", levels, at, quantiles_at)
 
 
 def _conditional(

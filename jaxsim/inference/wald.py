@@ -7,12 +7,13 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxsim import charts
 from jaxsim.core.arrays import as_float, as_vector
+from jaxsim.core.clusters import cluster_sums, outer_sum
 from jaxsim.core.programs import program
 from jaxsim.core.records import record, static
 from jaxsim.estimators.fits import IndexFit
 from jaxsim.estimators.influence import CovarianceType
-from jaxsim.inference.covariance import choose_errors, standard_covariance
-from jaxsim.inference.distributions import wald_tail
+from jaxsim.inference.covariance import choose_errors, standard_influence
+from jaxsim.inference.distributions import f_tail
 from jaxsim.inference.sample import fitted_sample
 
 
@@ -21,7 +22,7 @@ class Test:
     """The result of `wald_test`.
 
     Attributes:
-        statistic, p_value: Wald's, and its tail under χ², or under Hotelling's T² for clusters.
+        statistic, p_value: Wald's, and its tail under F, which allows for an uncertain variance.
         df: The number of restrictions.
 
     Example:
@@ -91,7 +92,8 @@ def _wald(
     errors: CovarianceType,
 ) -> Test:
     chart = fit.spec.chart
-    coef, covariance, identified = standard_covariance(fit, x, y, errors)
+    coef, rows, identified, *_ = standard_influence(fit, x, y, errors)
+    covariance = outer_sum(rows, errors.cluster)
 
     def gaps(coef: Array) -> Array:
         k = coef.size - fit.linear_size
@@ -107,5 +109,15 @@ def _wald(
     statistic = jnp.sum((gaps(coef) / scale @ vectors) ** 2 / values)
     is_sound = values[0] > jnp.finfo(x.dtype).eps ** 0.75
     statistic = jnp.where(is_sound & jnp.all(identified | (restriction == 0)), statistic, jnp.nan)
-    count = len(restriction)
-    return Test(statistic=statistic, p_value=wald_tail(statistic, count, errors.df), df=count)
+    p_value = _tail(statistic, rows @ (jacobian.T @ vectors / jnp.sqrt(values)), errors)
+    return Test(statistic=statistic, p_value=p_value, df=len(restriction))
+
+
+def _tail(statistic: Array, rows: Float[Array, "n q"], errors: CovarianceType) -> Array:
+    """Hotelling's, on no more degrees of freedom than the restrictions' whitened rows bear out."""
+    rows = rows if errors.cluster is None else cluster_sums(rows, errors.cluster)
+    sizes, q = jnp.sqrt(jnp.sum(rows**2, axis=1, keepdims=True)), rows.shape[1]
+    units = jnp.sum(sizes > 0, dtype=rows.dtype)
+    # A Wishart matrix's entries have variances that add up to q·(q + 1)/df.
+    df = CovarianceType(None, errors.is_model).df(sizes)[0] * (q + 1) / (2 * q)
+    return f_tail(statistic / q * (units - q) / (units - 1), q, jnp.minimum(df, units - q))

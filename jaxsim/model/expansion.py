@@ -106,7 +106,7 @@ def expand(
     )
     across, profiled = index.across(direction), curvature - centring.T @ centring + bending
     along = Curvature.along(across, profiled, jnp.trace(curvature))
-    residuals = Residuals.of(deviance - saturated, sums)
+    residuals = Residuals.of(deviance - saturated, sums, link.edf + index.count(direction))
     return Expansion(
         place, working, moments, link, residuals, descent - across @ descent, centring, along
     )

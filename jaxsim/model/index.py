@@ -27,7 +27,9 @@ class Index:
         cls, x: Array, y: Array, inputs: Inputs, start: Any, spec: Spec
     ) -> tuple["Index", Prepared, Array | None, Array]:
         """The index, the data in its units, any start as a direction, and if that is usable."""
-        prepared = prepare(x, y, inputs.weights, spec.whitens, spec.drop_collinear)
+        prepared = prepare(
+            x, y, inputs.weights, spec.whitens, spec.drop_collinear, spec.keep_outliers
+        )
         index = Index(prepared.scaling.used)
         if start is None:
             return index, prepared, None, jnp.ones((), bool)

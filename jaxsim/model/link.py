@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxsim.core.arrays import as_float
+from jaxsim.core import tuning
+from jaxsim.core.arrays import as_float, fill_absent
 from jaxsim.core.programs import program
 from jaxsim.core.records import record, static
 from jaxsim.families import Family
@@ -90,13 +91,22 @@ class KernelLink(Link):
     has_offset: bool = static()
 
     def at(self, standardised: Array, offset: Array | float) -> Array:
-        def local(degree: int) -> Array:
-            rows = self.index, self.response, self.bandwidth
+        def local(degree: int, response: Array) -> Array:
+            rows = self.index, response, self.bandwidth
             return smooth(
                 *rows, at=standardised, kernel=self.kernel, degree=degree, weights=self.weights
             ).value
 
-        if self.has_offset:
-            return self.family.inverse_link(local(1) + offset)
-        value = self.family.confine(local(1), local(0)) if self.degree else local(0)
+        centre = jnp.average(fill_absent(self.response, self.weights))
+        if self.degree or self.has_offset:
+            # Away from its rows a local line has a long lever, so it stays within their spread.
+            centred = self.response - centre
+            mean, square = local(0, jnp.column_stack([centred, centred**2])).T
+            reach = tuning.LINE_REACH * jnp.sqrt(jnp.maximum(square - mean**2, 0) + 1e-30)
+            line = centre + jnp.clip(local(1, centred), mean - reach, mean + reach)
+            if self.has_offset:
+                return self.family.inverse_link(line + offset)
+            value = self.family.confine(line, centre + mean)
+        else:
+            value = local(0, self.response)
         return jnp.clip(value, self.family.lower, self.family.upper)

@@ -151,7 +151,9 @@ class FunctionLoss(Loss):
     def working(self, y: Array, f: Array) -> Working:
         score_fn = jax.grad(lambda f: -jnp.sum(self.value(y, f)) / 2)
         secant = (score_fn(f - self.window) - score_fn(f + self.window)) / (2 * self.window)
-        score, information = score_fn(f), jnp.maximum(secant, tuning.LEAST_INFORMATION)
+        score = score_fn(f)
+        chord = jnp.abs(score) / (jnp.abs(y - f) + self.window) + jnp.finfo(f.dtype).eps
+        information = jnp.maximum(secant, tuning.LEAST_INFORMATION * chord)
         return Working(f + score / information, information, score)
 
     def units(self) -> tuple[Array, Array, Array]:

@@ -39,22 +39,35 @@ class Residuals(NamedTuple):
 
     deviance: Float[Array, ""]  # The loss less the saturated one: for least squares, the RSS.
     dispersion: Float[Array, ""]  # About 1 with no link at all.
+    worth: Float[Array, ""]  # See `worth`.
     kurtosis: Float[Array, ""]  # Of the scores.
 
     @classmethod
-    def of(cls, deviance: Array, sums: Array) -> "Residuals":
-        """From the sums of `score_sums`."""
-        count, squares, information, second, fourth = sums
+    def of(cls, deviance: Array, sums: Array, unknowns: Array | float = 0.0) -> "Residuals":
+        """From the sums of `score_sums`, for a fit of so many degrees of freedom."""
+        count, squares, information, second, *_, fourth = sums
         # Unlike Pearson's, this dispersion is not at the mercy of one surprising row.
-        return cls(
-            deviance, second / information, fourth / (squares * (second / count) ** 2 + 1e-30)
-        )
+        kurtosis = fourth / (squares * (second / count) ** 2 + 1e-30)
+        return cls(deviance, second / information, worth(sums, unknowns), kurtosis)
 
 
-def score_sums(w: Array, information: Array, score: Array) -> Float[Array, " 5"]:
-    """Σw, Σw², Σw·information, Σw·score² and Σ(w·score²)²."""
+def score_sums(w: Array, information: Array, score: Array) -> Float[Array, " 7"]:
+    """Σw, Σw² and Σw·information; Σwᵏ·score² for k from 1 to 3; and Σ(w·score²)²."""
     squares = jnp.where(w > 0, score, 0) ** 2
-    return jnp.stack([w.sum(), w @ w, w @ information, w @ squares, w**2 @ squares**2])
+    terms = w, w**2, w * information, w * squares, w**2 * squares, w**3 * squares
+    return jnp.stack([*terms, (w * squares) ** 2], axis=1).sum(0)
+
+
+def worth(sums: Array, unknowns: Array | float) -> Float[Array, ""]:
+    """The rows' worth as evidence, over Kish's count: (Σw·e²/Σw)/(Σw²·e²/Σw²).
+
+    That is 1 for sampling weights, which say nothing of the noise, and n over Kish's count for
+    precision weights. A heavy row has shrunk its own residual, which is first restored.
+    """
+    count, squares, _, *moments, _ = sums
+    rate, tiny = unknowns / count, jnp.finfo(sums.dtype).eps ** 2
+    light, heavy = (moments[k] + rate * moments[k + 1] for k in (0, 1))
+    return (light / count + tiny) / (heavy / squares + tiny)
 
 
 class Null(NamedTuple):
@@ -78,5 +91,5 @@ class Null(NamedTuple):
 
     def explained(self, deviance: Array) -> Array:
         """n·log(RSS₀/RSS), or its like: a rare event's deviance is small beside its variance."""
-        total, dispersion, _ = self.residuals
+        total, dispersion, *_ = self.residuals
         return total / dispersion * jnp.log(total / deviance)

@@ -25,6 +25,7 @@ class Spec:
     is_users_start: bool = False  # Whether the optimizer begins at `start`, in its chart.
     history: bool = False
     drop_collinear: bool = False
+    keep_outliers: bool = False
     index_fn: Callable[[Any, Array], Array] | None = None
     loss_fn: Callable[[Array, Array], Array] | None = None
     variance_fn: Callable[[Array], Array] | None = None

@@ -1,17 +1,17 @@
 """A fit's numbers by name, from which every summary, table and picture is made."""
 
-from statistics import NormalDist
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from jaxsim.core.status import Status
 from jaxsim.estimators.fits import GROUPS, DirectFit, IndexFit, PartialFit
 from jaxsim.formula.design import Design
 from jaxsim.inference.covariance import Uncertainty
-from jaxsim.inference.distributions import check_level, critical_value
+from jaxsim.inference.distributions import check_level
 from jaxsim.model.link import SplineLink
 
 
@@ -30,7 +30,7 @@ class Estimates:
         concerns: list[str],
         covariance_kind: str,
     ) -> None:
-        covariance, z_values, p_values, self._df = uncertainty
+        covariance, z_values, df = uncertainty
         self._design = design
         self.formula, self.covariance_kind = formula, covariance_kind
         self.response, self.variables = design.response, dict(design.levels)
@@ -38,10 +38,12 @@ class Estimates:
         variances = np.maximum(np.diag(covariance), 0)
         self.std_errors = pd.Series(np.sqrt(variances), names, name="std_error")
         self.z_values = pd.Series(np.array(z_values), names, name="z")
-        self.p_values = pd.Series(np.array(p_values), names, name="p")
+        self.df = pd.Series(np.array(df), names, name="df")
+        self.p_values = pd.Series(student_tail(z_values, df), names, name="p")
         self.covariance = pd.DataFrame(np.array(covariance), names, names)
         self.params = None if fit.spec.index_fn is None else jax.tree.map(np.array, fit.coef)
         self.n, self.dropped = len(design.y), design.dropped
+        self.outliers = int(fit.outliers)
         self.trimmed = 0 if fit.trim is None else int(fit.trim.sum())
         self.clusters = None if fit.cluster is None else int(fit.cluster.max()) + 1
         self.bandwidth, self.criterion = float(fit.bandwidth), float(fit.criterion)
@@ -68,8 +70,9 @@ class Estimates:
         self.components = jax.tree.map(int, getattr(fit, "components", None))
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals, in columns "lower" and "upper": normal, or t for clusters."""
-        half = self._critical_value(level) * self.std_errors
+        """Confidence intervals, in columns "lower" and "upper", from Student's t on `df`."""
+        check_level(level)
+        half = student_reach(level, self.df) * self.std_errors
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
@@ -94,7 +97,7 @@ class Estimates:
             "response_coding": self._design.coding,
             "status": int(self.status),
         }
-        for name in ("coef", "std_errors", "z_values", "p_values"):
+        for name in ("coef", "std_errors", "z_values", "df", "p_values"):
             fields[name] = getattr(self, name).to_dict()
         names = "n dropped trimmed clusters edf bandwidth response_bandwidth criterion"
         fields |= {
@@ -109,12 +112,15 @@ class Estimates:
             fields["lambdas"] = self.lambdas
         return without_nan(fields)
 
-    def _critical_value(self, level: float) -> float:
-        check_level(level)
-        if self._df is None:  # Spares every summary a compilation.
-            return NormalDist().inv_cdf((1 + level) / 2)
-        with jax.enable_x64(True):
-            return float(critical_value(level, self._df))
+
+def student_tail(z_values: Any, df: Any) -> np.ndarray:
+    """Two-sided p-values. On the host, which spares every summary a compilation."""
+    return 2 * special.stdtr(np.asarray(df), -np.abs(np.asarray(z_values)))
+
+
+def student_reach(level: float, df: Any) -> np.ndarray:
+    """How many standard errors an interval reaches on each side."""
+    return special.stdtrit(np.asarray(df), (1 + level) / 2)
 
 
 def without_nan(value: Any) -> Any:

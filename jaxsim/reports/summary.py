@@ -19,7 +19,7 @@ _SCALES = {
     None: "that of index_fn",
 }
 _ERRORS = {
-    "robust": "Standard errors are robust to heteroskedasticity.",
+    "robust": "Standard errors are robust to heteroskedasticity; p-values use Student's t.",
     "clustered": "Standard errors are clustered; p-values and intervals use Student's t.",
     "model": "Standard errors are model-based: they take the variance function to be right.",
 }
@@ -30,7 +30,7 @@ _GROUP_TITLES = {
     "both": "In both",
     "index": "Index only",
     "linear": "Linear only",
-    "irrelevant": "Irrelevant",
+    "irrelevant": "Not selected",
 }
 _HEADINGS = {"std_error": "std error", "lower": "[2.5%", "upper": "97.5%]"}
 _STYLES = {"std_error": "#.3g", "z": ".1f", "p": ".3f", "extrapolated": ".1%"}
@@ -56,7 +56,8 @@ def render(results: Estimates, design: Design, is_method_chosen: bool) -> Shown:
         "Family": METHODS[spec.method].takes("family") and family.name + sizes,
         "Response": design.coding,
         "Rows": _rows(results, design),
-        "Scale": _SCALES[spec.chart],
+        "Scale": _SCALES[spec.chart]
+        + ", outliers aside" * (spec.chart == "standard" and results.outliers > 0),
         "Penalty": _penalty(results),
         **_direct_facts(results),
         "Link": results.edf is not None
@@ -82,7 +83,9 @@ def render(results: Estimates, design: Design, is_method_chosen: bool) -> Shown:
         notes.append("All else is of the first direction.")
     is_lone = len(design.names) == 1 and spec.index_fn is None
     notes.append(_ONE_COVARIATE if is_lone else _ERRORS[results.covariance_kind])
-    notes += ["They take the groups as known."] * (spec.penalty is not None)
+    notes += [
+        "They take the groups as known. A covariate that was not selected may still matter."
+    ] * (spec.penalty is not None)
     notes += [f"Warning: {message}" for message in results.warnings]
     lines += [line for note in notes for line in textwrap.wrap(note, 88)]
     return shown(lines, title, tables, notes)
@@ -154,6 +157,8 @@ def rival_name(results: Estimates) -> str:
 
 def _criteria(results: Estimates) -> dict[str, str]:
     family, is_density = results.family, results.response_bandwidth is not None
+    if results.directions is not None and results.directions.shape[1] > 1:
+        return {}
     name = "MSE" if family.is_gaussian and not is_density else "loss"
     rival = rival_name(results)
     text = f"{results.criterion:.4g}" + ", leaving out clusters" * bool(results.clusters)

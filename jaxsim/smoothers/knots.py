@@ -28,13 +28,19 @@ def even_grid(size: int, like: Array) -> Any:
 def place_knots(grid: Array, reach: Any) -> Float[Array, " cells+1"]:
     """The knots of an index that lies within ±`reach`."""
     xp = grid.__array_namespace__()
-    return 2 * xp.sinh(grid * xp.arcsinh(reach / 2))
+    usual = _usual_span(reach, xp)
+    # The last few knots alone stretch to any rows beyond the usual reach.
+    return 2 * xp.sinh(grid * usual + grid**9 * (xp.arcsinh(reach / 2) - usual))
 
 
 def even_width(knots: Array, index: Array) -> Array:
     """The width that a cell had at these values of the index, before any knot moved."""
     xp = knots.__array_namespace__()
-    return 2 * xp.arcsinh(knots[-1] / 2) / (knots.size - 1) * xp.sqrt(4 + index**2)
+    return 2 * _usual_span(knots[-1], xp) / (knots.size - 1) * xp.sqrt(4 + index**2)
+
+
+def _usual_span(reach: Any, xp: Any) -> Array:
+    return xp.arcsinh(xp.minimum(reach, tuning.USUAL_REACH) / 2)
 
 
 def refined_grid(

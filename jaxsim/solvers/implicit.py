@@ -60,7 +60,7 @@ def _equations(root: Root, data: tuple[Problem, Optimum]) -> Root:
 def _rest(optimum: Optimum, data: tuple[Root, Problem]) -> Optimum:
     optimum = _moved(data[1], optimum, data[0])
     at = expand_at(data[1], optimum)[1]
-    deviance, dispersion, _ = at.residuals
+    deviance, dispersion, *_ = at.residuals
     return optimum._replace(
         coef=at.link.coef, edf=at.link.edf, deviance=deviance, dispersion=dispersion
     )

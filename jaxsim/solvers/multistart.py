@@ -97,7 +97,12 @@ def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
         is_coarse |= ~is_new & (score + handicap < old.score - tuning.CLEAR_PATTERN)
         new = _Finished(optimum, steps, converged, score + handicap, handicap, grid, is_coarse)
 
-        cosines = jnp.abs(heads @ jnp.stack([heads[k], end], axis=1))
+        passed = jnp.stack([heads[k], end])
+        cosines = jnp.abs(heads @ passed.T)
+        if (metric := starts.metric) is not None:  # Far rows can tell close directions apart.
+            sizes = [jnp.sum(ways @ metric * ways, axis=1) for ways in (heads, passed)]
+            far = (heads @ metric @ passed.T) ** 2 / jnp.maximum(sizes[0][:, None], sizes[1]) ** 2
+            cosines = jnp.minimum(cosines, far + 0.5)
         is_spent = index.is_linear & jnp.any(~(cosines < tuning.SAME_BASIN), axis=1)
         rank = jnp.where(is_spent | ~is_new, jnp.inf, race.rank).at[k].set(jnp.inf)
         is_apart = jnp.abs(end @ index.head(last.direction)) < tuning.CLEARLY_APART
@@ -117,7 +122,7 @@ def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
     optimum, steps, converged, score, *_ = race.leader
     faults = {
         Status.NOT_CONVERGED: ~converged,
-        Status.NO_SIGNAL: null.explained(optimum.deviance) < chance(optimum.edf, p),
+        Status.NO_SIGNAL: optimum.worth * null.explained(optimum.deviance) < chance(optimum.edf, p),
         Status.STARTS_DISAGREE: starts.faults.get(Status.STARTS_DISAGREE, False)
         | (race.rival_score - score < tuning.TIED_SCORES),
     }
@@ -145,7 +150,7 @@ def _descend(
     best = found.best
     # The last step is too short to need checking.
     direction, coef = found.ahead(problem, found.share * found.converged)
-    optimum = Optimum(direction, begun.grid, coef, best.penalty, best.edf, *best.residuals[:2])
+    optimum = Optimum(direction, begun.grid, coef, best.penalty, best.edf, *best.residuals[:3])
     grid, is_coarse = refined_grid(begun.grid, best.moments, basis.cubics @ best.coef)
     return (
         optimum,

@@ -41,6 +41,7 @@ def _solve(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
     is_plain = _is_plain(problem, result, least, spec)
     faults = {
         Status.LINEAR_LINK: spec.is_extended & is_plain & ~result.faults[Status.NO_SIGNAL],
+        Status.FLAT_LINK: bool(spec.columns[1]) & is_plain & ~result.faults[Status.NO_SIGNAL],
         Status.NO_SIGNAL: is_plain,
     }
     return result._replace(faults=result.faults | faults)
@@ -55,6 +56,7 @@ def _is_plain(problem: Problem, result: SolverResult, least: Array, spec: Spec) 
     rival = w @ problem.loss.value(y, line[0] + z @ line[1:]) - Null.of(problem).saturated
     gain = (rival - own.deviance) / (own.dispersion + least)
     gain = count * jnp.log1p(gain / count) if problem.loss.is_quadratic else gain
+    gain, count = own.worth * gain, own.worth * count
     searched = len(index.reported[0])
     bar = chance(own.edf, searched)
     if spec.penalty is not None:  # The index has paid for its columns, but for the first.

@@ -19,7 +19,7 @@ from jaxsim.model.spec import Spec
 from jaxsim.solvers.evidence import chance
 from jaxsim.solvers.regression import regress
 from jaxsim.solvers.result import Starts
-from jaxsim.solvers.starts import shortlist
+from jaxsim.solvers.starts import allow_for_far_rows, shortlist
 
 
 def partial_starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
@@ -48,10 +48,13 @@ def _starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
         used = setup.prepared.scaling.used
         plain = Index(None if used is None else used[own])
         found = shortlist(Sample(z @ basis, left, w), plain, setup.inputs.weights, key)
+        found = allow_for_far_rows(found, z @ basis, sample.weights)
         directions, rank = found.directions @ basis.T, found.rank
         if spec.is_extended:  # Slight bends are found only from the trend.
             directions = jnp.vstack([directions, unit(line[1:] + 1e-12)])
             rank = jnp.append(rank, -chance(tuning.COARSE_EDF, slopes.size) - 2)
-        found = Starts(directions, rank, setup.prepared.lattice)
+        found = Starts(
+            directions, rank, setup.prepared.lattice, metric=basis @ found.metric @ basis.T
+        )
     rest = jnp.broadcast_to(index.columns @ (slopes * index.support[1]), found.directions.shape)
     return found._replace(directions=jax.vmap(index.move)(jnp.hstack([found.directions, rest])))

@@ -42,8 +42,10 @@ class Reml(NamedTuple):
         row, a weak signal, or a few large residuals.
         """
         count, free = problem.sample.weights.sum(), problem.index.count(direction) - 1
-        caution = jnp.clip(residuals.kurtosis / 3, 1, 20) * (1 + tuning.CAUTION * free / count)
-        caution *= 1 + jnp.minimum(residuals.dispersion, 1)
+        caution = jnp.clip(residuals.kurtosis / 3, 1, 20) * (
+            1 + tuning.CAUTION * free / (count * residuals.worth)
+        )
+        caution *= (1 + jnp.minimum(residuals.dispersion, 1)) / residuals.worth
         return cls(count, caution, None if problem.loss.is_quadratic else residuals.dispersion)
 
     def gap(self, basis: Basis, moments: Moments, link: SplineFit) -> tuple[Array, Array]:

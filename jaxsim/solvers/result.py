@@ -27,6 +27,7 @@ class Optimum(NamedTuple):
     edf: Float[Array, ""]
     deviance: Float[Array, ""]
     dispersion: Float[Array, ""]
+    worth: Float[Array, ""]  # Of the rows as evidence, over the sum of their weights.
 
     @classmethod
     def first(cls, problem: Problem, direction: Array) -> "Optimum":
@@ -40,9 +41,7 @@ class Optimum(NamedTuple):
             jnp.asarray(even_grid(size, count)),
             jnp.zeros(size, count.dtype),
             penalty,
-            count,
-            count,
-            count,
+            *[count] * 4,
         )
 
     def basis(self, problem: Problem) -> Basis:
@@ -73,6 +72,7 @@ class Starts(NamedTuple):
     pilot: SolverResult | None = None  # If given, the search goes on from its link.
     faults: dict[Status, Any] = {}  # Of whatever found them,
     fields: dict[str, Any] = {}  # and what else it has to report.
+    metric: Float[Array, "p p"] | None = None  # E[zz'] with far rows counted in full.
 
     @classmethod
     def only(cls, direction: Array, pilot: SolverResult | None = None) -> "Starts":

@@ -6,7 +6,8 @@ from jaxtyping import Array
 
 from jaxsim import families
 from jaxsim.core import tuning
-from jaxsim.core.loops import search, when, while_loop
+from jaxsim.core.algebra import gram, inverse_root, unit
+from jaxsim.core.loops import search, sum_blocks, when, while_loop
 from jaxsim.core.moments import moment_directions, slopes
 from jaxsim.core.subsample import search_rows
 from jaxsim.core.whitening import Sample
@@ -28,10 +29,24 @@ def global_starts(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     """The user's start, or else those of a global search."""
     if setup.start is not None:
         return Starts.only(setup.problem.index.move(setup.start))
-    found = search(
-        shortlist, setup.prepared.winsorized, setup.problem.index, setup.inputs.weights, key
-    )
+    sample, weights = setup.prepared.winsorized, setup.prepared.sample.weights
+    found = search(shortlist, sample, setup.problem.index, setup.inputs.weights, key)
+    found = search(allow_for_far_rows, found, sample.z, weights)
     return found._replace(lattice=lax.stop_gradient(setup.prepared.lattice))
+
+
+def allow_for_far_rows(starts: Starts, z: Array, weights: Array) -> Starts:
+    """Add the best start again, shrunk along any direction in which some rows lie far out.
+
+    Starts come from the usual rows. If the far ones are a thousand times as far, a coefficient that
+    is only noise sends them to a stretch of the link of their own, from which they never return.
+    """
+    best, rank = starts.directions[starts.rank.argmin()], starts.rank.min()
+    metric = sum_blocks(lambda w, z: gram(z, w), weights, z) / weights.sum()
+    root = inverse_root(metric + jnp.eye(len(metric), dtype=z.dtype))
+    rank = jnp.where(best @ metric @ best > tuning.FAR_VARIANCE, rank, jnp.inf)
+    directions = jnp.vstack([starts.directions, unit(root @ best @ root)])
+    return starts._replace(directions=directions, rank=jnp.append(starts.rank, rank), metric=metric)
 
 
 def coarse_problem(sample: Sample, index: Index) -> tuple[Problem, Basis]:

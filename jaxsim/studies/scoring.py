@@ -12,11 +12,12 @@ from jaxtyping import Array
 from jaxsim import charts
 from jaxsim.core.algebra import unit
 from jaxsim.core.arrays import as_vector, full_precision, is_two_valued
+from jaxsim.core.clusters import outer_sum
 from jaxsim.core.status import Status
 from jaxsim.estimators.fits import IndexFit, PartialFit
 from jaxsim.estimators.influence import CovarianceType
 from jaxsim.inference.bands import link_bands
-from jaxsim.inference.covariance import in_chart, standard_covariance
+from jaxsim.inference.covariance import in_chart, standard_influence
 from jaxsim.inference.distributions import critical_value
 from jaxsim.inference.effects import marginal_effects
 from jaxsim.studies.batches import Estimator
@@ -84,6 +85,7 @@ class Scorer:
         if coef.size > p or linear_truth is not None:  # β follows α; what lacks one has zeros.
             whole_truth = jnp.append(truth, 0 * truth if linear_truth is None else linear_truth)
             coef, covariance = (jnp.pad(a, (0, 2 * p - len(a))) for a in (coef, covariance))
+            df = jnp.pad(df, (0, 2 * p - len(df)), constant_values=1)
 
         def charted(chart: str) -> tuple[Array, Array]:
             def convert(coef: Array) -> Array:
@@ -126,7 +128,8 @@ class Scorer:
             raise ValueError("A study scores effects and bands only for a single index.")
         if isinstance(fit, IndexFit) and "effects" in self.measures:
             effects = marginal_effects(fit, x, y)
-            row["_effects"] = (effects.value, critical * effects.std_errors, truth)  # type: ignore[assignment]
+            reach = critical_value(self.level, effects.df) * effects.std_errors
+            row["_effects"] = (effects.value, reach, truth)  # type: ignore[assignment]
         if isinstance(fit, IndexFit) and "bands" in self.measures:
             bands, indices = link_bands(fit, x, y, level=self.level), (x @ fit.coef, x @ truth)
             own = fit.spec.chart or "sphere"
@@ -139,7 +142,9 @@ class Scorer:
         status = jnp.asarray(getattr(test, "status", 0), jnp.int32)
         is_lost = (status < Status.NONFINITE) & jnp.isnan(test.p_value)
         return {
-            "status": jnp.where(is_lost, Status.NONFINITE, status),
+            "status": jnp.where(
+                is_lost, jnp.where(status > 0, Status.UNTESTABLE, Status.NONFINITE), status
+            ),
             "statistic": jnp.asarray(getattr(test, "statistic", jnp.nan), float),
             "p_value": test.p_value,
             # A bootstrap's p-value can equal the level, which rounding must not decide.
@@ -151,31 +156,28 @@ class Scorer:
             isinstance(fit, IndexFit) or getattr(fit, "covariance", None) is not None
         )
 
-    def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array | None]:
-        """Coefficients, their covariance (0 if there is none), and its degrees of freedom."""
+    def _estimate(self, fit: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Coefficients, their covariance (0 if there is none), and their degrees of freedom."""
         if isinstance(fit, PartialFit):
-            spread = jnp.eye(fit.support.size, dtype=x.dtype)[:, fit.entries]
-            if not self._has_errors(fit):
-                return spread @ fit.flat_coef, 0 * spread @ spread.T, None
-            coef, covariance, _ = jax.jit(standard_covariance)(
-                fit, x, y, CovarianceType(fit.cluster)
-            )
-            return spread @ coef, spread @ covariance @ spread.T, CovarianceType(fit.cluster).df
-        coef = getattr(fit, "coef", fit)
-        if not isinstance(coef, jax.Array) or coef.shape != x.shape[1:]:
-            raise ValueError(
-                f"In a study an estimator must return {x.shape[1]} coefficients, or a record "
-                "with them in `.coef`, and optionally `.status` and `.covariance`."
-            )
+            coef, spread = fit.flat_coef, jnp.eye(fit.support.size, dtype=x.dtype)[:, fit.entries]
+        else:
+            coef, spread = getattr(fit, "coef", fit), jnp.eye(x.shape[1], dtype=x.dtype)
+            if not isinstance(coef, jax.Array) or coef.shape != x.shape[1:]:
+                raise ValueError(
+                    f"In a study an estimator must return {x.shape[1]} coefficients, or a record "
+                    "with them in `.coef`, and optionally `.status` and `.covariance`."
+                )
+        normal = jnp.full(len(spread), jnp.inf, x.dtype)
         if not self._has_errors(fit):
-            return coef, jnp.zeros(2 * coef.shape, coef.dtype), None
+            return spread @ coef, 0 * spread @ spread.T, normal
         if not isinstance(fit, IndexFit):
             if jnp.shape(fit.covariance) != 2 * coef.shape:
                 raise ValueError(f"Its `.covariance` must have shape {2 * coef.shape}.")
-            return coef, fit.covariance, None
+            return coef, fit.covariance, normal
         errors = CovarianceType(fit.cluster)
-        coef, covariance, _ = jax.jit(standard_covariance)(fit, x, y, errors)
-        return coef, covariance, errors.df
+        coef, rows, *_ = standard_influence(fit, x, y, errors)
+        rows @= spread.T
+        return spread @ coef, outer_sum(rows, fit.cluster), errors.df(rows)
 
 
 @full_precision

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from jaxsim.core import tuning
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample, Scaling
+from jaxsim.estimators.direct.checks import is_skewed
 from jaxsim.model.loss import Loss
 
 
@@ -55,6 +56,7 @@ class DirectEstimator(abc.ABC):
     whitens: ClassVar[bool] = True
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
+    needs_normal_design: ClassVar[bool] = False
     needs_continuous: ClassVar[bool] = False
     max_rows: ClassVar[float] = float("inf")
     max_covariates: ClassVar[int] = tuning.MAX_COVARIATES
@@ -66,6 +68,10 @@ class DirectEstimator(abc.ABC):
     @abc.abstractmethod
     def solve(self, data: Data, tuned: Any) -> Estimate:
         """Finish. The first direction's derivative in the weights gives the standard errors."""
+
+    def lacks_design(self, data: Data) -> Array | bool:
+        """Whether the covariates' law clearly is not what the method needs."""
+        return self.needs_linear_design and is_skewed(data.sample, self.needs_normal_design)
 
     def shrunk_slopes(self, sample: Sample, tuned: Any) -> Float[Array, " p"] | None:
         """For a shrunk estimate, which has no leverages and so is refitted without each fold."""

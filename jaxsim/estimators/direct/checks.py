@@ -5,10 +5,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxsim.core import tuning
-from jaxsim.core.algebra import solve
+from jaxsim.core.algebra import gram, solve
+from jaxsim.core.arrays import blank_absent
 from jaxsim.core.loops import repeat
 from jaxsim.core.whitening import Sample
 from jaxsim.model.index import Index
+from jaxsim.model.objective import score_sums, worth
 from jaxsim.smoothers.slices import membership, slice_edges
 from jaxsim.smoothers.spline import Moments, SplineFit
 from jaxsim.solvers.evidence import chance
@@ -31,6 +33,32 @@ def is_beyond_chance(vector: Array, covariance: Array, ridge: Array, rank: int) 
     return vector @ solve(covariance, vector) > chance_limit(rank)
 
 
+def is_skewed(sample: Sample, needs_normal: bool) -> Bool[Array, ""]:
+    """Whether the covariates are clearly not symmetric about their mean; or clearly not normal.
+
+    E[x | index] must be linear along the true index, which is unknown. That takes elliptical x. The
+    scores are bounded, so that the test keeps its power in the long tails that it looks for.
+    """
+    z, _, w = lax.stop_gradient(sample).thinned(
+        tuning.PILOT_ROWS, lax.stop_gradient(sample.weights)
+    )
+    w /= w.sum()
+    z = blank_absent(z - w @ z, w)
+    z, p = z * lax.rsqrt(w @ z**2 + 1e-12), z.shape[1]
+    # Each score is less its response to an error in the mean, or in the variance.
+    shrink = lax.rsqrt(1 + jnp.mean(z**2, axis=1, keepdims=True))
+    signs = z * (shrink - w @ shrink) + z @ gram(z, w * shrink[:, 0] ** 3) / p
+
+    def is_clear(scores: Array) -> Array:
+        mean = w @ scores
+        covariance = gram(scores - mean, w**2) + 1e-12
+        df = jnp.trace(covariance) ** 2 / jnp.sum(covariance**2)
+        return mean @ mean > jnp.trace(covariance) * chance_limit(df) / df
+
+    peaks = jnp.exp(-(z**2) / 2) + (z**2 - 5) / 32**0.5
+    return (p > 1) & (is_clear(signs) | (needs_normal and is_clear(peaks)))
+
+
 def chance_limit(df: Array | int) -> Array | float:
     """About the 99.9% point of χ²."""
     return df + 3.1 * (2 * df) ** 0.5 + 5
@@ -45,9 +73,13 @@ def explains_nothing(sample: Sample, direction: Array) -> Bool[Array, ""]:
     """Whether a link along this unit direction fits no better than a search of noise finds."""
     (z, y, w), direction = lax.stop_gradient((sample, direction))
     basis, count = coarse_problem(sample, Index())[1], w.sum()
-    moments = Moments.of(basis, basis.place(z @ direction), y - w @ y / count, w)
+    place, y = basis.place(z @ direction), y - w @ y / count
+    moments = Moments.of(basis, place, y, w)
     link = SplineFit.of(basis, moments, equivalent_penalty(tuning.FIRST_WIDTH, count))
-    return link.explained(moments, count) < chance(link.edf, direction.size)
+    sums = score_sums(w, w, y - place.evaluate(basis.cubics @ link.coef))
+    return worth(sums, link.edf + direction.size) * link.explained(moments, count) < chance(
+        link.edf, direction.size
+    )
 
 
 def falls(index: Array, scores: Array, weights: Array) -> Bool[Array, ""]:

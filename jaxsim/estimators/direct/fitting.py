@@ -83,6 +83,7 @@ def _estimate_as_start(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     # A kernel in all the covariates does not reach from one of a dummy's values to the other.
     if spec.direct.needs_continuous or not getattr(spec.direct, "refine", True):
         faults[Status.DISCRETE] = discrete_columns(data.x).any()
+    faults[Status.SKEWED_DESIGN] = spec.direct.lacks_design(data)
     faults[Status.TOO_SPARSE] = (
         faults.get(Status.TOO_SPARSE, False) | ~jnp.isfinite(directions).all()
     )

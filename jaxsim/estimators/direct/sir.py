@@ -44,7 +44,7 @@ def sir(
         slices: At most so many. Tied responses share a slice, and each value has its own if this
             allows; so to choose the slices yourself, pass their numbers as y.
         directions: How many to return.
-        **options: `weights`, `cluster` and `chart`, as for `sls`.
+        **options: `weights`, `cluster`, `chart` and `keep_outliers`, as for `sls`.
 
     Returns:
         A `DirectFit`.

@@ -22,7 +22,7 @@ from jaxsim.estimators.direct.fitting import direct_data
 from jaxsim.estimators.direct.phd import Hessian
 from jaxsim.estimators.direct.sir import Sliced
 from jaxsim.estimators.signatures import takes_options
-from jaxsim.inference.distributions import wald_tail
+from jaxsim.inference.distributions import chi_square_tail
 from jaxsim.inference.specification.arguments import TestOptions, configure
 from jaxsim.inference.specification.calibration import (
     ModelTest,
@@ -67,7 +67,8 @@ def dimension_test(
         **options: As for `stute_zhu_test`.
 
     Returns:
-        A `ModelTest`.
+        A `ModelTest`. Its status is `SKEWED_DESIGN` if x is clearly not what the estimator needs,
+        and pHd's p-value is then NaN.
 
     Example:
         >>> bool(jaxsim.dimension_test(x, y, dimension=0).p_value < 0.05)
@@ -191,7 +192,7 @@ def _test(
     def plain() -> Array:
         if permute:
             return drawn_p_value(jnp.append(observed, spectrum.permuted(key, draws)))
-        return wald_tail(observed, df.astype(z.dtype), None)
+        return chi_square_tail(observed, df.astype(z.dtype))
 
     def wild() -> Array:
         return drawn_p_value(jnp.append(observed, spectrum.flipped(key, draws, setup.cluster)))
@@ -201,7 +202,10 @@ def _test(
     else:
         p_value = lax.cond(jnp.all((given == 0) | (given == given.max())), plain, wild)
     status = jnp.where((setup.status == 0) & (df < 1), Status.UNTESTABLE, setup.status)
-    return conclude(observed, p_value, status, df)
+    is_skewed = (status == 0) & estimator.lacks_design(data)
+    test = conclude(observed, p_value, jnp.where(is_skewed, Status.SKEWED_DESIGN, status), df)
+    is_void = is_skewed & estimator.needs_normal_design
+    return dataclasses.replace(test, p_value=jnp.where(is_void, jnp.nan, test.p_value))
 
 
 def _variance(sample: Sample, is_residual: bool) -> Float[Array, ""]:

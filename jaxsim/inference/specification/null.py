@@ -81,7 +81,9 @@ def null_of_fit(fit: IndexFit, x: Array, y: Array, cluster: Array | None) -> Nul
     slopes -= splines @ ((splines.T * w) @ slopes)
     columns, z = jnp.hstack([splines, orthonormal(slopes, w)]), sample.z
     if not problem.index.is_linear:
-        z = prepare(x, y, fit.solution.inputs.weights, whiten=False).sample.z
+        z = prepare(
+            x, y, fit.solution.inputs.weights, whiten=False, keep_outliers=fit.spec.keep_outliers
+        ).sample.z
     index = problem.index.values(sample, optimum.direction)
     return Null.of(z, index, sample.weights, w, columns, at.working.response, cluster, fit.status)
 

@@ -1,4 +1,4 @@
-"""The kernel density of y given the index, and its quantiles.
+"""The kernel density of y given the index.
 
 The estimate is the Nadaraya-Watson mean of a Gaussian kernel in y, whose standard deviation
 is `response_bandwidth`. If that is 0, y is discrete and densities are probabilities.
@@ -11,7 +11,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
 from jaxsim.core import tuning
@@ -21,7 +20,7 @@ from jaxsim.kernels import KERNELS
 from jaxsim.smoothers.kernel.line import Line, group_rows, sort_rows, unsort
 from jaxsim.smoothers.kernel.local import is_valid, per_weight, sorted_values
 from jaxsim.smoothers.kernel.queries import all_rows, other_rows
-from jaxsim.smoothers.kernel.response import Response, Ruler, factors, nodes, tile
+from jaxsim.smoothers.kernel.response import Response, factors, nodes, tile
 from jaxsim.smoothers.kernel.sums import kernel_sums
 
 
@@ -99,50 +98,6 @@ def density_at(
     valid = _is_valid(line, columns, bandwidth, response_bandwidth) & ~jnp.isnan(values)
     result = jnp.maximum(lax.collapse(result, 0, 2)[:k].T, 0)
     return jnp.where(valid & jnp.isfinite(points)[:, None], result, jnp.nan)
-
-
-@partial(jax.jit, static_argnames="kernel")
-def quantiles_at(
-    index: Float[Array, " n"],
-    y: Float[Array, " n"],
-    weights: Array | None,
-    bandwidth: Array,
-    response_bandwidth: Array,
-    kernel: str,
-    points: Float[Array, " m"],
-    levels: Float[Array, " k"],
-) -> Float[Array, "m k"]:
-    """Quantiles of `density_at`, for `levels` from 0 to 1.
-
-    The exact distribution function on a grid of 256 values is interpolated on the probit
-    scale. Discrete y gets the least value at which it reaches the level, or NaN if there are
-    more values than the grid holds.
-    """
-    line, y, columns = _sorted(index, y, weights, bandwidth)
-    means = _smoother(line, columns[0], bandwidth, kernel, points)
-    response = Response.of(response_bandwidth)
-    ruler = Ruler.of(_sort_response(line, y, weights), response)
-    grid, eps = ruler.grid(response), jnp.finfo(y.dtype).eps
-
-    @jax.checkpoint
-    def narrow(bracket: tuple[Array, ...], batch: Array) -> tuple[tuple[Array, ...], None]:
-        passed, low, high = bracket
-        cdf = means(response.cumulative(batch - y))[..., None]
-        short = cdf < levels * (1 - 8 * eps)  # A level that is met exactly survives rounding.
-        low = jnp.maximum(low, jnp.where(short, cdf, 0).max(0))
-        high = jnp.minimum(high, jnp.where(short, 1, cdf).min(0))
-        return (passed + short.sum(0, dtype=jnp.int32), low, high), None
-
-    zeros = jnp.zeros((points.size, levels.size), y.dtype)
-    start = (zeros.astype(jnp.int32), zeros, zeros + 1)
-    passed, low, high = scan(narrow, start, ruler.read(grid).reshape(-1, tuning.AT_ONCE, 1))[0]
-    low, level, high = ndtri(jnp.clip(jnp.stack([low, zeros + levels, high]), eps, 1 - eps))
-    share = jnp.clip((level - low) / jnp.where(high > low, high - low, 1), 0, 1)
-    left, right = grid[jnp.maximum(passed - 1, 0)], grid[jnp.minimum(passed, grid.size - 1)]
-    result = ruler.read(jnp.where(response.discrete, right, left + share * (right - left)))
-    valid = _is_valid(line, columns, bandwidth, response_bandwidth) & (grid[-1] >= ruler.mark[-1])
-    valid &= jnp.isfinite(points)[:, None] & (levels >= 0) & (levels <= 1)
-    return jnp.where(valid, result, jnp.nan)
 
 
 def _sorted(

@@ -7,9 +7,7 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jax.scipy.special import ndtr
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
@@ -17,8 +15,6 @@ from jaxsim.smoothers.kernel.line import Line, run_starts
 
 _NODES = 10  # In a block.
 _SPACING = 0.92  # Of nodes, in factor sd. Their sum ripples by 2·exp(-π²/0.92²) = 2e-5.
-_REACH = 5.0  # Bandwidths from a row, beyond which no quantile is sought.
-_EVEN, _RANKED = 160, 96  # Grid points spaced evenly, and by marginal quantile.
 
 
 class Response(NamedTuple):
@@ -37,12 +33,8 @@ class Response(NamedTuple):
         height = jnp.exp(-(self._standard(offset) ** 2) / 2) / (self.scale * math.sqrt(math.tau))
         return jnp.where(self.discrete, offset == 0, height)
 
-    def cumulative(self, offset: Array) -> Array:
-        """The kernel's mass up to `offset`."""
-        return jnp.where(self.discrete, offset >= 0, ndtr(self._standard(offset)))
-
     def _standard(self, offset: Array) -> Array:
-        # Both functions are flat long before; a far y would overflow their derivatives.
+        # The kernel is flat long before; a far y would overflow its derivatives.
         return jnp.clip(offset, -40 * self.scale, 40 * self.scale) / self.scale
 
 
@@ -91,37 +83,3 @@ def factors(offset: Array, node: Array, response: Response) -> Array:
 
 def _spacing(response: Response) -> Array:
     return _SPACING / math.sqrt(2) * lax.stop_gradient(response.scale)
-
-
-class Ruler(NamedTuple):
-    """The y axis with its empty stretches cut out, so that a far y takes up little of it."""
-
-    ys: Line
-    mark: Float[Array, " n"]  # Where each row stands on it; absent rows, with the last.
-
-    @classmethod
-    def of(cls, ys: Line, response: Response) -> "Ruler":
-        """The ruler for rows sorted by y. Discrete values stand at 0, 1, 2, ..."""
-        gaps = jnp.where(jnp.arange(1, ys.order.size) < ys.present, jnp.diff(ys.position), 0)
-        gaps = jnp.where(
-            response.discrete, gaps > 0, jnp.minimum(gaps, 2 * _REACH * response.scale)
-        )
-        return cls(ys, jnp.pad(jnp.cumsum(gaps), (1, 0)))
-
-    def grid(self, response: Response) -> Float[Array, " points"]:
-        """Rising marks that cover y, closer where rows are many."""
-        dtype, reach = self.mark.dtype, _REACH * response.scale
-        even = jnp.linspace(-reach, self.mark[-1] + reach, _EVEN)
-        steps = np.arange(_RANKED) + 0.5
-        rows = (jnp.asarray(steps / _RANKED, dtype) * self.ys.present).astype(jnp.int32)
-        # Golden-ratio offsets spread the points that land on one tied value over its kernel.
-        spread = jnp.asarray(6 * (steps * (math.sqrt(5) - 1) / 2 % 1) - 3, dtype)
-        marks = jnp.sort(jnp.concatenate([even, self.mark[rows] + spread * response.scale]))
-        counted = jnp.minimum(jnp.arange(marks.size, dtype=dtype), self.mark[-1])
-        return jnp.where(response.discrete, counted, marks)
-
-    def read(self, marks: Array) -> Array:
-        """The y values at `marks`."""
-        row = jnp.searchsorted((self.mark[1:] + self.mark[:-1]) / 2, marks)
-        row = jnp.minimum(row, self.ys.present - 1)
-        return self.ys.position[row] + (marks - self.mark[row])

@@ -57,7 +57,7 @@ class Quadratic(NamedTuple):
         columns = (
             index.head(direction) @ index.columns,
             index.sd,
-            jnp.fmax(*lax.map(inflation, factors)).clip(1),
+            jnp.fmax(*lax.map(inflation, factors)).clip(1 / at.residuals.worth),
         )
         return cls(at.residuals.deviance, at.link.edf, variance, *near, *columns)
 
