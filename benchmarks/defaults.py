@@ -1,6 +1,6 @@
 """Default fits of data that are ordinary but awkward: one line a figure.
 
-The defaults were chosen on each topic's first designs. `--fresh` gives others, which played no part.
+The defaults were chosen on these designs. `--fresh` gives others, which played no part.
 """
 
 import argparse
@@ -253,6 +253,12 @@ TOPICS = {
 }
 
 
+def means(trial: Trial, samples: int) -> pd.Series:
+    """Each figure's mean, over seeds from 0."""
+    rows = [trial(np.random.default_rng(seed)) for seed in range(samples)]
+    return pd.DataFrame(rows).astype(float).mean()
+
+
 def main() -> None:
     """Print each figure's mean over the samples."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -264,9 +270,8 @@ def main() -> None:
     warnings.simplefilter("ignore", jaxsim.FitWarning)
     for topic in arguments.topics or TOPICS:
         for name, trial in TOPICS[topic](arguments.fresh):
-            rows = [trial(np.random.default_rng(seed)) for seed in range(arguments.samples)]
-            means = pd.DataFrame(rows).astype(float).mean()
-            figures = ", ".join(f"{label} {value:.3f}" for label, value in means.items())
+            found = means(trial, arguments.samples)
+            figures = ", ".join(f"{label} {value:.3f}" for label, value in found.items())
             print(f"{topic}, {name}: {figures}", flush=True)
 
 

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracle import KERNELS, dense_density, dense_shares
-from scipy.special import ndtr
 
 from jaxsim.core import tuning
 from jaxsim.core.clusters import MISSING
-from jaxsim.smoothers.kernel.conditional import density_at, leave_out_density, quantiles_at
+from jaxsim.smoothers.kernel.conditional import density_at, leave_out_density
+from jaxsim.smoothers.kernel.quantiles import quantiles_at
 
 pytestmark = pytest.mark.xdist_group("conditional")
 
@@ -129,15 +129,12 @@ def share():
     "y", [Y, np.exp(2 * Y), FAR, np.maximum(Y, 0)], ids=["plain", "skewed", "outlier", "censored"]
 )
 def test_quantiles_bracket_the_level(y, share):
-    tame = np.where(y < 1e8, y, 0)
-    slack = 0.02 * np.sqrt(share @ tame**2 - (share @ tame) ** 2 + SD**2)[:, None]
     found = quantiles(y, SD)
-    low, high = (
-        np.einsum("mkn,mn->mk", ndtr((q[..., None] - y) / SD), share)
-        for q in (found - slack, found + slack)
-    )
-    assert np.all((low < LEVELS) & (high > LEVELS))
-    assert np.all(np.diff(found) > 0)
+    # Between order statistics it interpolates, so a level is met to within two rows' shares.
+    slack = 2 * share.max(axis=1, keepdims=True) + 0.005
+    assert np.all(np.einsum("mkn,mn->mk", y < found[..., None], share) < LEVELS + slack)
+    assert np.all(np.einsum("mkn,mn->mk", y <= found[..., None], share) > LEVELS - slack)
+    assert np.all(np.diff(found) >= 0)
 
 
 def test_discrete_quantiles_are_exact(share):

@@ -42,10 +42,10 @@ def test_equals_the_core_in_float64_whatever_jax_is_set_to(frame, xy):
 
 def test_intervals_tests_and_the_linear_yardstick(frame, xy):
     results = jaxsim.fit(FORMULA, frame.assign(y=frame.y - 0.5 * frame.x3))
-    expected = stats.norm.interval(0.9, results.coef, results.std_errors)
+    expected = stats.t.interval(0.9, results.df, results.coef, results.std_errors)
     np.testing.assert_allclose(results.conf_int(0.9).T, expected)
     np.testing.assert_allclose(
-        results.p_values, 2 * stats.norm.sf(abs(results.coef / results.std_errors))
+        results.p_values, 2 * stats.t.sf(abs(results.coef / results.std_errors), results.df)
     )
     x, y = np.column_stack([xy[0], np.ones(400)]), xy[1] - 0.5 * xy[0][:, 2]
     errors = [

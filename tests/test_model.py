@@ -197,3 +197,28 @@ def test_a_users_loss_gets_the_search_and_standard_errors():
     assert np.mean(covered) > 0.87
     with pytest.raises(ValueError, match="must be a family"):
         jaxsim.fit_model(x, y, loss=huber, smoother="kernel")
+
+
+@pytest.mark.exhaustive
+def test_a_loss_that_bends_sharply_does_not_overfit(xy):
+    x, y = xy
+    fit = jaxsim.fit_model(x, 30 * y, loss=lambda y, fitted: jnp.sqrt(0.09 + (y - fitted) ** 2))
+    assert fit.edf < 20
+    assert angle(fit.coef, THETA) < 2
+    assert np.sqrt(np.diag(jaxsim.covariance(fit, x, 30 * y))).max() < 0.02
+    with pytest.raises(ValueError, match="each row's loss"):
+        jaxsim.fit_model(x, y, loss=lambda y, fitted: jnp.mean((y - fitted) ** 2))
+
+
+@pytest.mark.exhaustive
+def test_the_loss_of_pls_is_honest_with_more_columns_than_rows():
+    losses = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(1040, 1)) + rng.normal(size=(1040, 60))
+        y = np.tanh(x[:, :10].mean(1)) + 0.3 * rng.normal(size=1040)
+        fit = jaxsim.pls(x[:40], y[:40])
+        losses.append([fit.criterion, np.mean((fit.predict(x[40:]) - y[40:]) ** 2)])
+    printed, held_out = np.mean(losses, axis=0)
+    assert printed == pytest.approx(held_out, rel=0.3)
+    np.testing.assert_allclose(jax.jit(fit.link)(y), fit.link(y))

@@ -116,7 +116,7 @@ def fit(
         str | None, Option(help="To select by: scad (default), mcp or adaptive_lasso.")
     ] = None,
     bic_weight: Annotated[
-        float | None, Option(help="A selected coefficient costs this times log n (default 2).")
+        float | None, Option(help="A selected coefficient costs this times log n (usually 2).")
     ] = None,
     option: Annotated[
         list[str] | None, Option(help="NAME=VALUE, for any option of the method. Repeatable.")

@@ -19,7 +19,7 @@ CODE_LIMIT = 50  # Of the 75% point, which catches a code such as -999 in many r
 WILD_VALUES = 4  # On one side: enough for a survey's codes. More distinct values are a tail,
 TAIL_GROWTH = 100  # which goes on at the rate that it has grown, by at most this factor.
 USUAL_REACH = 12  # In sd. Knots further out would be wasted on many covariates, and are few.
-FAR_VARIANCE = 2  # If far rows multiply a start's variance by this, it is also tried without them.
+FAR_VARIANCE = 4  # If far rows multiply a variance by this, they can mislead a start.
 
 # The spline
 SPLINES = 48  # The central knots are then 0.15 sd apart; a solve costs the cube of this.
@@ -66,6 +66,7 @@ MODEST = 0.5  # A score of this times n (R² = 0.4) leaves room for a better dir
 ROUNDS_IF_MODEST = 3  # so this many rounds of Fourier starts are tried,
 FOURIER_ROUNDS = 8  # and up to this many if nothing has beaten chance.
 FOURIER_CLIMBERS = 192  # In a round: covers the frequencies of about 8 covariates.
+FOURIER_COVARIATES = 12  # With more, they seldom reach a wave in all of them.
 FOURIER_CLIMBS = 7  # Each moves at most one radian per sd.
 FOURIER_RANGE = (1.5, 6.0)  # Radians per sd. Moments see less; the coarse link, no more.
 MOST_STARTS = 6  # Finished on all rows.
@@ -75,7 +76,7 @@ TIED_SCORES = 2  # and within this score, AIC's price of one parameter, it is as
 MARGIN_SHARE = 0.25  # To replace the least-squares basin, explain a quarter more,
 MOST_MARGIN = 0.05  # or leave 5% less variance: real data give far optima small gains.
 APART = 2.0  # In sd of the rest of the index: a dummy's groups then hardly share a link,
-SPLIT = 5.0  # and here they do not overlap at all.
+SPLIT = 4.0  # and here only 2% overlap, so that the penalty decides the coefficient.
 
 # A user's own index
 PRIOR_PRECISION = 4  # Each parameter is first held to move the index by about half an sd.
@@ -116,10 +117,8 @@ LASSO_STEPS = 60  # The path only proposes supports, so it need not be exact.
 MOST_REFITS = 40  # Bounds the time where BIC is flat.
 FIRST_REFIT_STEPS = 30  # The full model is only a point to expand about, and may wander.
 PATH_REFITS = 3  # After these, neighbours of the best support do better than the path.
-BIC_WEIGHT = (
-    2.0  # Times log n for a coefficient: of 16 zeros, 1 would let one in a third of the time.
-)
-FAMILY_BIC_WEIGHT = 1.0  # A binary or count response holds too little information for that.
+BIC_WEIGHT = 2.0  # Times log n; with 1, some zero among 16 would often get in.
+BIC_FEW_ROWS = 150  # A family's weight is 1 up to here, as its rows hold little information.
 BIC_SLACK = 3.0  # About the error of a predicted BIC,
 INDEX_ALONE_SLACK = 60.0  # and of that of the index alone, which is far from the expansion.
 STRAIGHT_EDF = 2.5  # Under so straight a link, every split fits alike.

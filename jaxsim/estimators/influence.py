@@ -1,6 +1,5 @@
 """Each row's influence on an index that solves an estimating equation Σ w·e·q = 0."""
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.core import tuning
+from jaxsim.core.algebra import inverse_root
 from jaxsim.core.clusters import cluster_sums, effective_units
 from jaxsim.core.records import record, static
 from jaxsim.estimators.fits import IndexFit
@@ -88,14 +88,12 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, kind: CovarianceType) -> I
     rows = sandwich_rows(
         scores, w, w * line.residual, line.leverage, dispersion, population, fit, kind
     )
-    # The penalty's share of the curvature is an assumption, and no row's doing.
-    share = root @ line.at.link_shift.T @ line.basis.difference_matrix.T
-    from_rows = (
-        jnp.eye(len(root), dtype=root.dtype) * (1 + 1e-3) - line.at.link.penalty * share @ share.T
-    )
-    values, vectors = jnp.linalg.eigh(from_rows)
-    rows @= (vectors * jnp.maximum(values, 1e-3) ** -float(os.environ.get("POW", 0.5))) @ vectors.T
-    return Influence.of(fit, problem, population, rows, root, identified)
+    # The curvature that comes from the penalty is an assumption, and tells nothing. It is most of
+    # it where a dummy's groups hardly overlap.
+    bends = root @ line.at.link_shift.T @ line.basis.difference_matrix.T
+    assumed = tuning.MOST_LEVERAGE * line.at.link.penalty * bends @ bends.T
+    rest = inverse_root(jnp.eye(len(root), dtype=root.dtype) - assumed)
+    return Influence.of(fit, problem, population, rows, rest.T @ rest @ root, identified)
 
 
 def sandwich_rows(

@@ -149,6 +149,7 @@ def select_structure(
         x, y, **options: As for `plsim`.
         penalty: "scad", "mcp" or "adaptive_lasso".
         bic_weight: Each coefficient costs this times log n. 1 keeps weaker signals, and more noise.
+            By default 2; under a family it rises from 1 at 150 rows to 2 at about 850.
 
     Returns:
         A `PartialFit`.
@@ -196,17 +197,16 @@ def select_variables(
 
 def _select(call: Call, penalty: str, bic_weight: float | None) -> PartialFit:
     check_choice("penalty", penalty, PENALTIES)
-    if bic_weight is None:
-        bic_weight = (
-            tuning.BIC_WEIGHT if call.inputs.family.is_gaussian else tuning.FAMILY_BIC_WEIGHT
-        )
-    check_positive("bic_weight", bic_weight)
+    if bic_weight is not None:
+        check_positive("bic_weight", bic_weight)
     if call.x.shape[1] > tuning.MAX_SELECTED:
         raise ValueError(
             f"Selection takes at most {tuning.MAX_SELECTED} covariates, and there are "
             f"{call.x.shape[1]}. Screen them first, or merge levels."
         )
-    spec = dataclasses.replace(call.spec, penalty=penalty, bic_weight=float(bic_weight))
+    spec = dataclasses.replace(
+        call.spec, penalty=penalty, bic_weight=bic_weight and float(bic_weight)
+    )
     return estimate(*call._replace(spec=spec))
 
 

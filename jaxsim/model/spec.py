@@ -32,7 +32,7 @@ class Spec:
     direct: Any = None  # A direct estimator, with its own options.
     columns: tuple[tuple[int, ...], ...] = ()  # With a linear part: those of α, and of β.
     penalty: Any = None  # Its name, if the support is to be chosen.
-    bic_weight: float = 2.0
+    bic_weight: float | None = None
     parts: Any = dataclasses.field(default=None, repr=False)
 
     @property

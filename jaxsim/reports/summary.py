@@ -73,7 +73,7 @@ def render(results: Estimates, design: Design, is_method_chosen: bool) -> Shown:
         tables.append([[_GROUP_TITLES[group], text] for group, text in members.items() if text])
         for label, text in tables[-1]:
             lines += textwrap.wrap(
-                text, 88, initial_indent=f"{label:<13}", subsequent_indent=" " * 13
+                text, 88, initial_indent=f"{label:<14}", subsequent_indent=" " * 14
             )
         lines.append("")
     notes = []

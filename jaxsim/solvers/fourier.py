@@ -23,7 +23,12 @@ def random_frequencies(key: Array | None, rounds: int, p: int) -> Float[Array, "
         draws = jnp.asarray(np.random.default_rng(0).standard_normal(shape, np.float32))
     else:
         draws = jax.random.normal(key, shape, jnp.float32)
-    return unit(draws) * lengths
+    if p <= tuning.FOURIER_COVARIATES:
+        return unit(draws) * lengths
+    # Among many covariates a random direction is near nothing. But often only a few matter, and a
+    # slow wave in two of those leads to the rest. So every other round starts from pairs.
+    pairs = jnp.sign(draws) * (jnp.abs(draws) >= lax.top_k(jnp.abs(draws), 2)[0][..., 1:])
+    return jnp.where(np.arange(rounds)[:, None, None] % 2, unit(draws) * lengths, pairs)
 
 
 def fourier_directions(sample: Sample, frequencies: Array, keep: int) -> Float[Array, "keep p"]:

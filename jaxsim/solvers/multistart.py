@@ -98,12 +98,12 @@ def multistart(problem: Problem, starts: Starts, spec: Spec) -> SolverResult:
         new = _Finished(optimum, steps, converged, score + handicap, handicap, grid, is_coarse)
 
         passed = jnp.stack([heads[k], end])
-        cosines = jnp.abs(heads @ passed.T)
+        is_new_basin = jnp.abs(heads @ passed.T) < tuning.SAME_BASIN
         if (metric := starts.metric) is not None:  # Far rows can tell close directions apart.
             sizes = [jnp.sum(ways @ metric * ways, axis=1) for ways in (heads, passed)]
-            far = (heads @ metric @ passed.T) ** 2 / jnp.maximum(sizes[0][:, None], sizes[1]) ** 2
-            cosines = jnp.minimum(cosines, far + 0.5)
-        is_spent = index.is_linear & jnp.any(~(cosines < tuning.SAME_BASIN), axis=1)
+            bar = tuning.CLEARLY_APART * jnp.maximum(sizes[0][:, None], sizes[1])
+            is_new_basin |= jnp.abs(heads @ metric @ passed.T) < bar
+        is_spent = index.is_linear & ~is_new_basin.all(axis=1)
         rank = jnp.where(is_spent | ~is_new, jnp.inf, race.rank).at[k].set(jnp.inf)
         is_apart = jnp.abs(end @ index.head(last.direction)) < tuning.CLEARLY_APART
         loser = jnp.where(

@@ -17,7 +17,7 @@ from jaxsim.solvers.implicit import differentiable
 from jaxsim.solvers.multistart import multistart
 from jaxsim.solvers.regression import regress
 from jaxsim.solvers.result import SolverResult, Starts
-from jaxsim.solvers.selection.supports import choose_support
+from jaxsim.solvers.selection.supports import bic_weight, choose_support
 
 
 def partially_linear(setup: Setup, starts: Starts, spec: Spec) -> SolverResult:
@@ -60,6 +60,6 @@ def _is_plain(problem: Problem, result: SolverResult, least: Array, spec: Spec) 
     searched = len(index.reported[0])
     bar = chance(own.edf, searched)
     if spec.penalty is not None:  # The index has paid for its columns, but for the first.
-        bar = spec.bic_weight * jnp.log(count * searched) + 2 * (own.edf - 2)
+        bar = bic_weight(problem, spec) * jnp.log(count * searched) + 2 * (own.edf - 2)
     # With few rows to spare, the best of many fits leaves little of any noise.
     return ~(gain * (1 - (index.support.sum() + 2 * own.edf) / count) > bar) | (gain < 0)

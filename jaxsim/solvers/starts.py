@@ -44,7 +44,7 @@ def allow_for_far_rows(starts: Starts, z: Array, weights: Array) -> Starts:
     best, rank = starts.directions[starts.rank.argmin()], starts.rank.min()
     metric = sum_blocks(lambda w, z: gram(z, w), weights, z) / weights.sum()
     root = inverse_root(metric + jnp.eye(len(metric), dtype=z.dtype))
-    rank = jnp.where(best @ metric @ best > tuning.FAR_VARIANCE, rank, jnp.inf)
+    rank = jnp.where(jnp.diag(metric).max() > tuning.FAR_VARIANCE, rank, jnp.inf)
     directions = jnp.vstack([starts.directions, unit(root @ best @ root)])
     return starts._replace(directions=directions, rank=jnp.append(starts.rank, rank), metric=metric)
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsim.core import tuning
 from jaxsim.core.loops import select, when, while_loop
 from jaxsim.core.status import Status
+from jaxsim.model.objective import Problem
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
 from jaxsim.solvers.multistart import multistart
@@ -45,6 +46,14 @@ class _State(NamedTuple):
     is_done: Array
 
 
+def bic_weight(problem: Problem, spec: Spec) -> Array | float:
+    """What a coefficient costs, over log n."""
+    if spec.bic_weight is not None or problem.loss.is_quadratic:
+        return spec.bic_weight or tuning.BIC_WEIGHT
+    growth = (problem.sample.weights.sum() / tuning.BIC_FEW_ROWS) ** 0.4
+    return jnp.clip(growth, 1, tuning.BIC_WEIGHT)
+
+
 def choose_support(
     setup: Setup, starts: Starts, slopes: Array, least: Array, spec: Spec
 ) -> SolverResult:
@@ -56,7 +65,7 @@ def choose_support(
     """
     index: Any = setup.problem.index
     count, trend = setup.problem.sample.weights.sum(), index.by_column(slopes)
-    allowed, charge = index.support, spec.bic_weight * jnp.log(count)
+    allowed, charge = index.support, bic_weight(setup.problem, spec) * jnp.log(count)
 
     def bic(near: Quadratic, loss: Array, supports: Array, noise: Any) -> Array:
         fit = loss / noise[0]
