@@ -204,7 +204,7 @@ def direct(fresh: bool) -> Trials:
     if fresh:
         designs = {"χ²₅, |u|": (lambda rng: rng.chisquare(5, (N, 4)) - 5, np.abs)}
     for name, design in designs.items():
-        for method in ("sir", "pls", "phd"):
+        for method in ("sir", "pls", "phd", "iade", "monotone_rank"):
             yield f"{method}, {name}", estimate(method, *design)
 
 

@@ -84,6 +84,12 @@ class _SingleIndex(BaseEstimator):
         self.status_ = Status(int(fit.status))
         if self.status_:
             warnings.warn(self.status_.message, FitWarning, stacklevel=3)
+        if fit.outliers:
+            message = (
+                f"Rows with an outlier among their covariates counted less ({fit.outliers} of "
+                f"{len(y)}). Check them; the option `keep_outliers` counts them in full."
+            )
+            warnings.warn(message, FitWarning, stacklevel=3)
         return self
 
     def _mean(self, x: Any) -> np.ndarray:

@@ -35,6 +35,8 @@ HEADINGS = {
     "After a fit": "inference",
     "Batches and studies": "studies",
 }
+# Methods that only the package itself calls.
+INTERNAL = {"as_rows", "at", "centred_index", "offset_at", "waves"}
 
 
 def public() -> dict[str, Any]:
@@ -89,7 +91,7 @@ def entry(name: str, value: Any) -> Iterator[str]:
     methods = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
     for own, method in methods:
         is_ours = method.__module__.startswith("jaxsim") and not own.startswith("_")
-        if is_ours and inspect.getdoc(method):
+        if is_ours and own not in INTERNAL and inspect.getdoc(method):
             yield f"#### {signature(f'{name}.{own}', method)}"
             yield from markdown(inspect.getdoc(method))
 

@@ -46,7 +46,9 @@ def test_wald_tests_are_quadratic_forms_that_ignore_charts_and_units(xy):
     expected = coef @ np.linalg.solve(jaxsim.covariance(fit, x, y, chart="standard")[1:, 1:], coef)
     test = jaxsim.wald_test(fit, x, y, np.eye(3)[1:])
     assert (test.statistic, test.df) == (pytest.approx(expected), 2)
-    assert test.p_value == pytest.approx(stats.chi2.sf(expected, 2))
+    assert stats.chi2.sf(expected, 2) < test.p_value < stats.f.sf(expected / 2.02, 2, 15)
+    single, df = jaxsim.wald_test(fit, x, y, [0, 0, 1]), jaxsim.degrees_of_freedom(fit, x, y)[2]
+    assert float(single.p_value) == pytest.approx(2 * stats.t.sf(single.statistic**0.5, df))
     scaled = x * [1e3, 1e6, 1e-3]
     refit = jaxsim.sls(scaled, y, weights=ONES, chart="first")
     again = jaxsim.wald_test(refit, scaled, y, np.eye(3)[1:])
@@ -57,7 +59,8 @@ def test_wald_tests_are_quadratic_forms_that_ignore_charts_and_units(xy):
     assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(3)[0], 1).p_value)
     assert np.isnan(jaxsim.wald_test(fit, x, y, np.eye(3)[[2, 2]]).p_value)
     few = jaxsim.wald_test(fit, x, y, np.eye(3)[1:], cluster=np.arange(400) % 10)
-    assert few.p_value == pytest.approx(stats.f.sf(few.statistic * 8 / 18, 2, 8))
+    hotelling = [stats.f.sf(few.statistic * 8 / 18, 2, df) for df in (8, 1.5)]
+    assert hotelling[0] <= few.p_value < hotelling[1]
 
 
 @pytest.mark.parametrize("kind", ["pairs", "wild"])

@@ -42,6 +42,7 @@ def real(name):
         ("response", "100 in 1 rows", 10, {"named": (1, 1)}),
         ("response", "100 in 0 rows", 10, {"named": (0, 0)}),
         ("direct", "sir, exponential, u²", 20, {"OK": (0, 0)}),
+        ("direct", "monotone_rank, exponential, u²", 20, {"OK": (0, 0.05)}),
         ("direct", "sir, normal, convex", 20, {"OK": (1, 1)}),
         ("direct", "phd, exponential, u²", 20, {"OK": (0, 0), "dimension rejected": (0, 0)}),
         ("smoothing", "degree=1", 20, {"over 4": (0, 0)}),

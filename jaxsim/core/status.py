@@ -26,6 +26,7 @@ class Status(enum.IntEnum):
     LINEAR_LINK = 9
     FLAT_LINK = 10
     SKEWED_DESIGN = 11
+    FALSE_TREND = 12
     NONFINITE = 20
     BAD_WEIGHTS = 21
     TOO_FEW_ROWS = 22
@@ -114,6 +115,10 @@ _MESSAGES = {
         "This method needs covariates that are about normal, and these clearly are not. It may "
         "then follow a false trend, and its intervals leave that out. 'sls' and 'mave' need no "
         "such thing."
+    ),
+    Status.FALSE_TREND: (
+        "Another direction explains the response far better, so this method has followed a false "
+        "trend. The link may rise and fall: 'sls', 'mave' and 'opg' need no trend."
     ),
     Status.NONFINITE: (
         "The data hold NaN or infinity, or values so large that they overflow. "

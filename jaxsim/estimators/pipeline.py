@@ -160,6 +160,7 @@ WORST_FIRST = (
         Status.NO_GAP,
         Status.NO_OVERLAP,
         Status.STARTS_DISAGREE,
+        Status.FALSE_TREND,
         Status.SKEWED_DESIGN,
     ),
 )

@@ -137,7 +137,7 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     rows = share * (changes - value) + link.errors * link.at(link.place, link.inverse @ by_link)
     rows += link.direction_rows @ (by_direction + by_link @ link.shift)
     is_in_model = jnp.any(index[0] != index[1]) | jnp.any(offset[0] != offset[1])
-    value, rows = (jnp.where(is_in_model, part, 0) for part in (value, rows))
+    value, rows = value * is_in_model, rows * is_in_model
     seen = fill_absent(model.values(sample, direction), population)
     outside = (jnp.minimum(*index) < seen.min() - 0.05) | (jnp.maximum(*index) > seen.max() + 0.05)
     return Effect(value, rows, share @ outside)

@@ -57,6 +57,7 @@ class DirectEstimator(abc.ABC):
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
     needs_normal_design: ClassVar[bool] = False
+    needs_trend: ClassVar[bool] = False  # In the link, whatever the law of x.
     needs_continuous: ClassVar[bool] = False
     max_rows: ClassVar[float] = float("inf")
     max_covariates: ClassVar[int] = tuning.MAX_COVARIATES

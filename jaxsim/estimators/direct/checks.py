@@ -1,5 +1,7 @@
 """Signs that a direct estimator's own assumption fails. They take rows as independent."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
@@ -8,12 +10,14 @@ from jaxsim.core import tuning
 from jaxsim.core.algebra import gram, solve
 from jaxsim.core.arrays import blank_absent
 from jaxsim.core.loops import repeat
+from jaxsim.core.moments import moment_directions
+from jaxsim.core.subsample import search_rows
 from jaxsim.core.whitening import Sample
 from jaxsim.model.index import Index
 from jaxsim.model.objective import score_sums, worth
 from jaxsim.smoothers.slices import membership, slice_edges
 from jaxsim.smoothers.spline import Moments, SplineFit
-from jaxsim.solvers.evidence import chance
+from jaxsim.solvers.evidence import chance, convincing, margin
 from jaxsim.solvers.reml import equivalent_penalty
 from jaxsim.solvers.starts import coarse_problem
 
@@ -71,15 +75,28 @@ def gap(sizes: Float[Array, " p"], directions: int) -> Array:
 
 def explains_nothing(sample: Sample, direction: Array) -> Bool[Array, ""]:
     """Whether a link along this unit direction fits no better than a search of noise finds."""
-    (z, y, w), direction = lax.stop_gradient((sample, direction))
+    explained, edf = _explained(*lax.stop_gradient((sample, direction)))
+    return explained < chance(edf, direction.size)
+
+
+def is_outdone(sample: Sample, direction: Array) -> Bool[Array, ""]:
+    """Whether a principal Hessian direction explains far more, as under a link that turns."""
+    sample, direction = lax.stop_gradient((sample, direction))
+    few = sample.thinned(search_rows(direction.size), sample.weights)
+    directions = moment_directions(few).at[0].set(direction)
+    own, *rivals = lax.map(partial(_explained, few), directions)[0]
+    return jnp.maximum(*rivals) > own + margin(own, few.weights.sum()) + convincing(direction.size)
+
+
+def _explained(sample: Sample, direction: Array) -> tuple[Array, Array]:
+    """n·log(RSS₀/RSS) for a coarse link, and its degrees of freedom."""
+    z, y, w = sample
     basis, count = coarse_problem(sample, Index())[1], w.sum()
     place, y = basis.place(z @ direction), y - w @ y / count
     moments = Moments.of(basis, place, y, w)
     link = SplineFit.of(basis, moments, equivalent_penalty(tuning.FIRST_WIDTH, count))
     sums = score_sums(w, w, y - place.evaluate(basis.cubics @ link.coef))
-    return worth(sums, link.edf + direction.size) * link.explained(moments, count) < chance(
-        link.edf, direction.size
-    )
+    return worth(sums, link.edf + direction.size) * link.explained(moments, count), link.edf
 
 
 def falls(index: Array, scores: Array, weights: Array) -> Bool[Array, ""]:

@@ -73,6 +73,7 @@ class PairedEstimator(DirectEstimator):
     max_rows: ClassVar[float] = tuning.MAX_PAIRED_ROWS
     max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
     needs_continuous: ClassVar[bool] = True
+    needs_trend: ClassVar[bool] = True
 
     @classmethod
     def of(cls, order: int, instrumental: bool, *more: Any) -> "PairedEstimator":

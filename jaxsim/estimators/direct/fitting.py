@@ -16,7 +16,7 @@ from jaxsim.core.loops import search
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample
 from jaxsim.estimators.direct.base import Data, DirectEstimator, weight_influence
-from jaxsim.estimators.direct.checks import discrete_columns
+from jaxsim.estimators.direct.checks import discrete_columns, is_outdone
 from jaxsim.estimators.fits import DirectFit
 from jaxsim.estimators.influence import CovarianceType, Influence, mean_influence
 from jaxsim.estimators.leave_out import Subsample, folds
@@ -84,6 +84,8 @@ def _estimate_as_start(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     if spec.direct.needs_continuous or not getattr(spec.direct, "refine", True):
         faults[Status.DISCRETE] = discrete_columns(data.x).any()
     faults[Status.SKEWED_DESIGN] = spec.direct.lacks_design(data)
+    if spec.direct.needs_trend:
+        faults[Status.FALSE_TREND] = is_outdone(prepared.winsorized, directions[0])
     faults[Status.TOO_SPARSE] = (
         faults.get(Status.TOO_SPARSE, False) | ~jnp.isfinite(directions).all()
     )

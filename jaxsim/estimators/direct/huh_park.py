@@ -74,6 +74,7 @@ class LocalLikelihood(DirectEstimator):
 
     max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
     needs_continuous: ClassVar[bool] = True
+    needs_trend: ClassVar[bool] = True
 
     def tune(self, data: Data) -> tuple[Float[Array, "m 1+p"], Bool[Array, " m"]]:
         """The local models, and which of them count."""

@@ -72,6 +72,7 @@ class Iterated(DirectEstimator):
 
     max_covariates: ClassVar[int] = tuning.MAX_KERNEL_COVARIATES
     needs_continuous: ClassVar[bool] = True
+    needs_trend: ClassVar[bool] = True
 
     def tune(self, data: Data) -> _Window:
         """The last round's window."""

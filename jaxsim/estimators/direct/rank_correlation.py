@@ -8,7 +8,7 @@ two ranks differ, so it takes one sweep for each digit, within groups that share
 
 import dataclasses
 from functools import partial
-from typing import NamedTuple, Unpack
+from typing import ClassVar, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -107,6 +107,7 @@ class Ranked(DirectEstimator):
 
     kernel: str
     is_kendall: bool
+    needs_trend: ClassVar[bool] = True
 
     def tune(self, data: Data) -> _Peak:
         """From least squares on the ranks, through two wider kernels, which are smoother."""
