@@ -103,7 +103,7 @@ def test_a_wild_response_is_named(frame):
 def test_the_plot_scales_coefficients_by_the_true_spread(frame):
     frame["x1"] = np.exp(1.5 * frame.x1)
     results = jaxsim.fit("y ~ .", frame)
-    drawn = results.plot("coefficients").axes[0].lines[0].get_xdata()
+    drawn = results.plot("coefficients").axes[0].lines[0].get_xdata().astype(float)
     np.testing.assert_allclose(drawn, results.coef * frame[results.coef.index].std(ddof=0))
 
 

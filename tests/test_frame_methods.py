@@ -169,8 +169,9 @@ def test_the_choice_of_covariance_reaches_effects_and_bands(frame):
 
 
 def test_a_dummy_that_decides_the_response_is_named(binary):
-    with pytest.warns(FitWarning, match="one value of 'x3'"):
+    with pytest.warns(FitWarning) as caught:
         jaxsim.fit(FORMULA, binary.assign(x3=binary.y * (np.arange(400) < 40)))
+    assert any("one value of 'x3'" in str(warning.message) for warning in caught)
 
 
 def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):

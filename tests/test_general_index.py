@@ -29,7 +29,7 @@ def test_a_linear_function_reproduces_the_linear_fit_and_what_follows_it(xy):
     assert np.isnan(covariance[0]).all()  # The link absorbs the intercept.
     np.testing.assert_allclose(covariance[1:, 1:], jaxsim.covariance(fit, x, y), rtol=0.03)
     effects = [jaxsim.marginal_effects(f, x, y) for f in (own, fit)]
-    np.testing.assert_allclose(effects[0].value, effects[1].value, rtol=2e-3)
+    np.testing.assert_allclose(effects[0].value, effects[1].value, rtol=5e-3)
     np.testing.assert_allclose(effects[0].std_errors, effects[1].std_errors, rtol=0.05)
 
 

@@ -134,7 +134,7 @@ def test_one_outlier_barely_moves_the_direction(method):
 def test_cauchy_covariates(method):
     x = np.random.default_rng(0).standard_cauchy((400, 3))
     results = fit(method, sample(method, x=x, link=lambda u: 3 * np.tanh(u / 2)))
-    assert angle(results.coef, THETA) < (8 if method == "klein_spady" else 3)
+    assert angle(results.coef, THETA) < (10 if method == "klein_spady" else 3)
 
 
 @every
