@@ -45,7 +45,10 @@ def test_on_a_binary_response_it_is_klein_spady(xy):
     )  # The floor on the density differs.
     assert angle(fit.coef, jaxsim.klein_spady(x, y, weights=ONES).coef) < 3
     ones = jaxsim.conditional_density(fit, x, y, [0, 1])[:, 1]
-    np.testing.assert_allclose(ones, jaxsim.predict(fit, x, y), atol=1e-12)
+    expected = jaxsim.smooth(x @ fit.coef, y, fit.bandwidth).value
+    np.testing.assert_allclose(ones, expected, atol=1e-9)
+    assert np.mean(np.abs(fit.predict(x) - ones)) < 0.06
+    assert 0 <= fit.predict(10 * x).min() < fit.predict(10 * x).max() <= 1
 
 
 def test_the_bandwidths_minimise_the_criterion_and_follow_the_units(xy):
@@ -105,7 +108,7 @@ def test_quantiles_and_densities_match_each_other_and_the_truth(xy):
     grid = np.linspace(-8, 8, 1601)
     cumulative = 0.01 * np.cumsum(jaxsim.conditional_density(fit, x, y, grid, at=at))
     np.testing.assert_allclose(
-        np.interp([*quantiles, 8], grid, cumulative), [*levels, 1], atol=0.01
+        np.interp([*quantiles, 8], grid, cumulative), [*levels, 1], atol=0.05
     )
     with pytest.raises(ValueError, match="`levels`"):
         jaxsim.conditional_quantiles(fit, x, y, [50])

@@ -20,6 +20,7 @@ from jaxsim.estimators.pipeline import Parts, estimate
 from jaxsim.estimators.signatures import takes_options
 from jaxsim.estimators.smoothers import Kernel, Smoothing, spline_link
 from jaxsim.model.kernel_criteria import DensityCriterion
+from jaxsim.model.link import Link
 from jaxsim.model.setup import Setup
 from jaxsim.model.spec import Spec
 from jaxsim.solvers.density_score import density_score, solve_score, winsorized
@@ -154,11 +155,17 @@ class _Density:
                 )[1]
             )
         (bandwidth, second), criterion = kernel.evaluate(near.direction, bandwidths)
-        link = (
-            Kernel().link(setup, result, bandwidth, spec)
-            if self.has_kernel_link
-            else spline_link(setup.problem, result.optimum)
-        )
+        link: Link
+        if self.has_kernel_link:
+            link = Kernel().link(setup, result, bandwidth, spec)
+        else:  # The mean of a discrete response, such as a probability, stays among its values.
+            y = fill_absent(setup.y, setup.weights)
+            limits = jnp.where(
+                kernel.criterion.is_discrete,
+                jnp.stack([y.min(), y.max()]),
+                jnp.array([-1, 1]) * jnp.inf,
+            )
+            link = dataclasses.replace(spline_link(setup.problem, result.optimum), limits=limits)
         return Smoothing(
             link, bandwidth, criterion, jnp.where(kernel.criterion.is_discrete, 0, second)
         )

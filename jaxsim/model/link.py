@@ -57,6 +57,7 @@ class SplineLink(Link):
     horizons: Float[Array, " 2"]  # How far beyond them the last slope is trusted.
     tilt: Float[Array, ""]  # A line that the link has taken over from a linear part.
     loss: Loss
+    limits: Float[Array, " 2"] | None = None  # On the mean, where the loss sets none.
 
     def predictor(self, standardised: Array) -> Array:
         """f. Beyond the data it leaves along its tangent, and levels off over a horizon."""
@@ -74,7 +75,8 @@ class SplineLink(Link):
         )
 
     def at(self, standardised: Array, offset: Array | float) -> Array:
-        return self.loss.mean(self.predictor(standardised) + offset / self.loss.units()[1])
+        mean = self.loss.mean(self.predictor(standardised) + offset / self.loss.units()[1])
+        return mean if self.limits is None else jnp.clip(mean, *self.limits)
 
 
 @record
