@@ -136,8 +136,9 @@ def effect(link: Undersmoothed, high: Array, low: Array, step: Array) -> Effect:
     )
     rows = share * (changes - value) + link.errors * link.at(link.place, link.inverse @ by_link)
     rows += link.direction_rows @ (by_direction + by_link @ link.shift)
-    is_in_model = jnp.any(index[0] != index[1]) | jnp.any(offset[0] != offset[1])
-    value, rows = value * is_in_model, rows * is_in_model
+    # A covariate that moves neither part is not in the model: its effect is 0, not rounding.
+    is_out = jnp.all((index[0] == index[1]) & (offset[0] == offset[1])) & ~jnp.isnan(value)
+    value, rows = (jnp.where(is_out, 0, part) for part in (value, rows))
     seen = fill_absent(model.values(sample, direction), population)
     outside = (jnp.minimum(*index) < seen.min() - 0.05) | (jnp.maximum(*index) > seen.max() + 0.05)
     return Effect(value, rows, share @ outside)
