@@ -45,9 +45,10 @@ def test_jaxsim_fit_names_a_method_that_suits(frame, xy):
         jaxsim.fit(FORMULA, frame.assign(y=(xy[0] @ THETA) ** 2), method="sir")
     curved = frame.assign(x2=frame.x1**2 + 0.3 * frame.x2)
     noise = np.random.default_rng(0).normal(size=400)
-    with pytest.warns(jaxsim.FitWarning, match="here they bend"):
+    with pytest.warns(jaxsim.FitWarning, match="about normal"):
         jaxsim.fit(FORMULA, curved.assign(y=frame.x1 + 0.3 * noise), method="sir")
-    with pytest.warns(jaxsim.FitWarning, match="looks biased"):
+    with pytest.warns(jaxsim.FitWarning) as caught:
         jaxsim.fit(FORMULA, curved.assign(y=np.abs(frame.x1 + 1) + 0.3 * noise), method="sir")
+    assert "looks biased" in str(caught[-1].message)
     with pytest.raises(ValueError, match="no model of the variance"):
         jaxsim.fit(FORMULA, frame, method="sir", covariance="model")

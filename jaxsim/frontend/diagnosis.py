@@ -89,7 +89,8 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
         found[0] += f" The covariate is {names[np.abs(fit.full_coef * gaps).argmax()]!r}."
     found += [cells.message() for cells in design.encoding.cells]
-    if not fit.status and analysis.bias is not None and analysis.bias.is_clear:
+    is_settled = fit.status in (Status.OK, Status.SKEWED_DESIGN)
+    if is_settled and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
             f"A step of least squares turns this index by {analysis.bias.degrees:.1f}°, more than "
             "chance explains. So this method looks biased on these data, or one index is not "
