@@ -77,6 +77,7 @@ def test_the_bootstrap_agrees_with_the_sandwich_where_the_sign_is_arbitrary(xy, 
     np.testing.assert_allclose(refits.conf_int(0.9).T, np.quantile(refits.coef, [0.05, 0.95], 0))
 
 
+@pytest.mark.exhaustive
 def test_the_cluster_bootstrap_sees_copies_and_a_lost_level_is_counted(xy):
     x, y = (np.repeat(a[:100], 4, axis=0) for a in xy)
     fit, cluster = jaxsim.sls(x, y, weights=ONES), np.arange(400) // 4
@@ -99,6 +100,7 @@ def test_draws_depend_on_the_key_but_not_on_where_absent_rows_are(xy):
     assert np.abs(other - packed).max() > 1e-3
 
 
+@pytest.mark.exhaustive
 def test_a_compiled_bootstrap_gives_the_same_draws_in_an_accelerators_batches(xy, monkeypatch):
     fit = jaxsim.sls(*xy, weights=ONES)
     expected = jaxsim.bootstrap(fit, *xy, draws=20).coef[:5]

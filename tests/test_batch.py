@@ -36,6 +36,7 @@ def test_unequal_sizes_equal_separate_fits_and_each_keeps_its_status(xy):
     np.testing.assert_allclose(fits.bandwidth[1], alone.bandwidth, rtol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_an_accelerators_path_gives_the_same_fits(xy, monkeypatch):
     x, noise = xy[0][:123], 0.3 * np.random.default_rng(2).normal(size=(5, 123))
     ys = np.cos(np.arange(1, 6)[:, None] * (x @ THETA) / 2.5) + noise  # Some need more starts.

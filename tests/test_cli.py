@@ -37,6 +37,7 @@ def run(*arguments):
 
 
 @linux_only
+@pytest.mark.exhaustive
 def test_cold_warm_and_damaged_caches_all_give_the_answer_of_jaxsim_fit(file, frame):
     expected = jaxsim.fit(FORMULA, frame)
     cold = json.loads(run(file, FORMULA, "--json"))

@@ -41,6 +41,7 @@ def fast(index, y, h, sd, kernel, weights=None, cluster=None):
 @pytest.mark.parametrize(
     ("kernel", "cluster"), [("matern", None), *((k, CLUSTER) for k in KERNELS)]
 )
+@pytest.mark.exhaustive
 def test_left_out_density_matches_the_dense_oracle(kernel, cluster):
     tight = CLUSTER * 10 + 0.1 * INDEX
     for index, y, sd in [
@@ -77,6 +78,7 @@ def test_invalid_input_gives_nan():
         assert np.isnan(fast(index, y, h, sd, "matern", weights, cluster)).all(), change
 
 
+@pytest.mark.exhaustive
 def test_second_derivatives_of_the_likelihood():
     along = (*np.random.default_rng(9).normal(size=(3, N)), 0.7, -0.4)
 

@@ -86,6 +86,7 @@ def test_value_gradient_and_hessian_match_the_dense_oracle(kernel, degree, case)
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(("kernel", "degree"), COVERING)
+@pytest.mark.exhaustive
 def test_float32_is_sound(kernel, degree, case):
     args = [a.astype(np.float32) for a in make_case(case)]
     expected = dense(kernel, degree, *(a.astype(float) for a in args))

@@ -63,6 +63,7 @@ def test_forward_mode_matches_finite_differences(name):
     assert worst < 1e-3
 
 
+@pytest.mark.exhaustive
 def test_reverse_mode_through_a_batch_of_fits_and_their_predictions():
     point, tangents = data("sls")
 

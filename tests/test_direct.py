@@ -45,6 +45,7 @@ def small(name):
 
 
 @pytest.mark.parametrize("name", sorted(FITS.keys() - {"horowitz_hardle", "pls"}))
+@pytest.mark.exhaustive
 def test_equals_its_plain_loop(name):
     x, y, weights = small(name)
     z, centred, w, back = loops.standardise(x, y, weights)
@@ -52,6 +53,7 @@ def test_equals_its_plain_loop(name):
     assert angle(fit(name, x, y, weights)[0].coef, expected) < 0.005
 
 
+@pytest.mark.exhaustive
 def test_plain_mave_and_plain_dwade_equal_their_loops():
     x, y, weights = small(None)
     *data, back = loops.standardise(x, y, weights)
@@ -78,6 +80,7 @@ def test_the_kernel_has_its_order(order):
     assert abs(moment(order)) > 1
 
 
+@pytest.mark.exhaustive
 def test_horowitz_hardle_equals_its_loop_and_finds_the_dummy():
     x, _ = sample(0, n=151)
     x[:, 2] = x[:, 2] > 0.2
@@ -98,6 +101,7 @@ def test_horowitz_hardle_equals_its_loop_and_finds_the_dummy():
         assert np.isnan(refused.coef).all()
 
 
+@pytest.mark.exhaustive
 def test_pls_equals_its_formula_and_takes_collinear_columns():
     x, y, weights = small(None)
     x[:, 1] += x[:, 0]
@@ -132,6 +136,7 @@ def test_units_order_and_wild_values_change_nothing(name):
 
 
 @pytest.mark.parametrize("name", sorted(FITS.keys() - {"kernel_sir", "max_rank_correlation"}))
+@pytest.mark.exhaustive
 def test_standard_errors_match_the_spread_of_the_estimates(name):
     truth, ratios = THETA / np.linalg.norm(THETA), []
     for seed in range(25):
@@ -202,6 +207,7 @@ def test_the_duan_li_bound_holds_where_sir_is_biased():
 
 
 @pytest.mark.parametrize("name", ["opg", "mave"])
+@pytest.mark.exhaustive
 def test_two_directions_span_two_indices(name):
     x, y = sample(6, link=np.zeros_like)
     found = fit(name, x, y + (x[:, 0] + x[:, 1]) ** 2 / 2 + np.sin(2 * x[:, 2]), directions=2)[0]
@@ -214,6 +220,7 @@ def test_two_directions_span_two_indices(name):
     )
 
 
+@pytest.mark.exhaustive
 def test_vmap_and_float32_agree_with_single_fits():
     samples = [sample(seed) for seed in range(2)]
     with jax.enable_x64(False):

@@ -11,6 +11,7 @@ FORMULA = "y ~ x1 + x2 + x3"
 
 
 @pytest.mark.xdist_group("direct")
+@pytest.mark.exhaustive
 def test_a_direct_fit_has_a_link_and_can_be_a_start(xy):
     (x, y), weights = xy, np.ones(400)
     fit = jaxsim.mave(x, y, weights=weights)

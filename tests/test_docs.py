@@ -34,8 +34,9 @@ def blocks(page, language):
 
 def pages(language, word=""):
     """Those with such code; pages that fit the same model share a worker."""
+    votes, slow = pytest.mark.xdist_group("votes"), pytest.mark.exhaustive
     return [
-        pytest.param(page, marks=[pytest.mark.xdist_group("votes")] * (page in ON_VOTES))
+        pytest.param(page, marks=[votes] * (page in ON_VOTES) + [slow] * (page != "README.md"))
         for page in PAGES
         if any(word in block for block in blocks(page, language))
     ]
@@ -116,6 +117,7 @@ def run_example(name):
         return runpy.run_path(str(ROOT / "examples" / name))
 
 
+@pytest.mark.exhaustive
 def test_the_optax_loop_ends_at_one_direction_in_every_chart():
     names = run_example("optax_loop.py")
     sphere, first, standard = (names["results"][chart][0] for chart in jaxsim.charts.CHARTS)

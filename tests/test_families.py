@@ -71,6 +71,7 @@ def test_the_criterion_equals_a_dense_one_with_weights_clusters_and_trimming(xy,
 
 
 @pytest.mark.parametrize("name", KNOWN)
+@pytest.mark.exhaustive
 def test_a_fit_is_close_to_the_generalised_linear_model_that_is_true(xy, name):
     x, y = xy[0], response(name, xy[0])
     inverse_link = expit if name == "bernoulli" else np.exp
@@ -94,6 +95,7 @@ def test_a_fit_is_close_to_the_generalised_linear_model_that_is_true(xy, name):
     assert angle(absent.coef, fit.coef) < 1
 
 
+@pytest.mark.exhaustive
 def test_a_users_family_gives_the_built_in_ones_fit(xy):
     x, y = xy[0], response("poisson", xy[0])
     own = families.Family(lambda y, mean: 7 * (mean - y * jnp.log(mean)) + y**2, lower=0)
@@ -137,6 +139,7 @@ def test_nearly_or_wholly_separated_data_stay_finite(xy, scale):
     assert 0 <= predictions.min() < 0.01 < 0.99 < predictions.max() <= 1
 
 
+@pytest.mark.exhaustive
 def test_many_rows_in_float32():
     x = np.random.default_rng(5).normal(size=(140_000, 3))
     with jax.enable_x64(False):

@@ -143,6 +143,7 @@ def test_codes_stay_apart_and_a_fit_predicts_its_own_file(run, table, codes, nam
     np.testing.assert_allclose(pd.read_csv("out.csv").prediction, expected)
 
 
+@pytest.mark.exhaustive
 def test_true_and_false_as_levels(run, table):
     table["g"] = table.g == 2
     table.assign(g=table.g.map({True: "true", False: "false"})).to_csv("data.csv", index=False)
@@ -150,6 +151,7 @@ def test_true_and_false_as_levels(run, table):
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.exhaustive
 def test_long_cluster_ids_with_a_gap(run, table, ending):
     firms = pd.Series(np.arange(N) % 150, dtype="Int64").mask(table.index == 0)
     saved = table.assign(firm=firms + 123456789012345000)

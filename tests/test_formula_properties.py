@@ -83,6 +83,7 @@ def test_a_subset_is_encoded_as_in_the_fit(seed):
 
 
 @pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.exhaustive
 def test_predictions_are_the_fits_and_effects_are_their_differences(seed):
     rng, data, formula = random_case(seed)
     # Further covariates give every case one width, and so one compiled fit.

@@ -79,6 +79,7 @@ def test_options_that_do_not_apply_raise(frame, options, message):
         jaxsim.fit(FORMULA, frame, **options)
 
 
+@pytest.mark.exhaustive
 def test_clusters_and_trimming_reach_everything_and_missing_labels_drop_rows(frame):
     frame["firm"] = [f"f{k % 20}" if k >= 10 else None for k in range(400)]
     results = jaxsim.fit("y ~ .", frame.sample(frac=1, random_state=0), cluster="firm", trim=0.02)
@@ -133,6 +134,7 @@ def test_a_step_has_no_slope(frame, term):
         assert results.marginal_effects().effect.isna().tolist() == [False, False, True]
 
 
+@pytest.mark.exhaustive
 def test_the_bootstrap_shows_progress_and_is_the_cores(frame, xy, capsys):
     refits = jaxsim.fit(FORMULA, frame).bootstrap(30, progress=True)
     assert "100%" in capsys.readouterr().err
@@ -174,6 +176,7 @@ def test_a_dummy_that_decides_the_response_is_named(binary):
     assert any("one value of 'x3'" in str(warning.message) for warning in caught)
 
 
+@pytest.mark.exhaustive
 def test_groups_equal_separate_fits_and_a_failure_is_its_groups_own(frame):
     data = pd.concat([-frame, frame], ignore_index=True)
     data = data.assign(g=["a"] * 400 + ["b"] * 390 + ["tiny"] * 4 + [None] * 6)

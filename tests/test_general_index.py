@@ -14,6 +14,7 @@ def linear(params, x):
     return x @ params["slopes"] + params["intercept"]
 
 
+@pytest.mark.exhaustive
 def test_a_linear_function_reproduces_the_linear_fit_and_what_follows_it(xy):
     x, y = xy
     own = jaxsim.sls(x, y, index_fn=linear, start={"slopes": THETA + 0.4, "intercept": 1})
@@ -37,6 +38,7 @@ def power(params, x):
     return jnp.log(x[:, 0]) + params[0] * x[:, 1] ** params[1]
 
 
+@pytest.mark.exhaustive
 def test_a_nonlinear_index_under_a_family_is_close_to_the_fit_that_knows_the_link():
     rng = np.random.default_rng(1)
     x = rng.uniform(0.2, 3, (400, 2))

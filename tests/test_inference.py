@@ -116,6 +116,7 @@ def test_other_charts_follow_by_the_delta_method(xy, chart):
     np.testing.assert_allclose(jaxsim.covariance(fit, x, y, chart=chart), expected, atol=1e-14)
 
 
+@pytest.mark.exhaustive
 def test_a_kernels_predictions_are_its_smooth_at_new_points(xy):
     x, y = xy
     weights = np.random.default_rng(1).uniform(0.2, 3, 400)

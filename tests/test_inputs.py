@@ -138,11 +138,11 @@ def test_cauchy_covariates(method):
 
 
 @every
+@pytest.mark.exhaustive
 def test_copies_and_ties(method):
-    half = sample(method)[:200]
-    once, twice = (fit(method, data) for data in (half, pd.concat([half, half])))
-    # Copies look like more evidence, so a link that was straight may bend.
-    assert angle(index_coef(twice), index_coef(once)) < (6 if once.edf < 2.1 else 2)
+    rows = sample(method)[:385]  # Both sizes are padded to 768.
+    once, twice = (fit(method, data) for data in (rows, pd.concat([rows, rows[2:]])))
+    assert angle(index_coef(twice), index_coef(once)) < 2
     x = np.random.default_rng(1).normal(size=(400, 3)) * (np.arange(400) % 5 == 0)[:, None]
     spiked = fit(method, sample(method, x=x))
     assert min(twice.bandwidth, spiked.bandwidth) > 1e-3
@@ -225,6 +225,7 @@ def test_the_core_takes_columns_and_integers_and_flags_bad_values(method):
 
 
 @methods(SEARCHES)
+@pytest.mark.exhaustive
 def test_keys_agree_or_the_result_says_so(method):
     data = sample(method, link=lambda u: 3 * np.sin(u))
     first, *others = (fit(method, data, key=key) for key in (0, 0, *range(1, 9)))
@@ -243,7 +244,7 @@ def test_a_search_cut_short_says_so(method):
 
 
 @pytest.mark.exhaustive
-@methods([name for name in METHODS if not name.startswith("select")])
+@methods(["sls", "klein_spady", "sml", "plsim", "sir", "mave"])  # The chart is the pipeline's.
 def test_dividing_by_a_zero_coefficient_names_a_better_column(method):
     data = sample(method).assign(x0=np.random.default_rng(9).normal(size=400))
     results = fit(method, data, "y ~ x0 + x1 + x2 + x3", chart="first")

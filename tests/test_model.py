@@ -87,6 +87,7 @@ def test_the_default_fit_minimises_the_public_objective_which_equals_a_dense_one
     np.testing.assert_allclose(fit.predict(x), basis @ coef, atol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_the_spline_smoother_equals_a_dense_one_and_is_linear_in_y():
     x, y, _ = sample(np.square)
     u, at = x @ UNIT, np.array([-1.0, 0.3])
@@ -140,6 +141,7 @@ def test_the_criterion_is_close_to_that_of_real_refits():
 
 
 @pytest.mark.parametrize("is_clustered", [False, True], ids=["p = n/2", "clusters"])
+@pytest.mark.exhaustive
 def test_the_criterion_is_honest_about_new_rows(is_clustered):
     printed, held = [], []
     for seed in range(60):
@@ -153,6 +155,7 @@ def test_the_criterion_is_honest_about_new_rows(is_clustered):
     assert np.mean(printed) == pytest.approx(np.mean(held), rel=0.2)
 
 
+@pytest.mark.exhaustive
 def test_knots_move_to_a_sharp_link_and_intervals_then_cover():
     covered, rng = [], np.random.default_rng(5)
     for _ in range(30):
@@ -180,6 +183,7 @@ def test_float32_agrees_on_a_weak_straight_link_and_so_do_its_gradients():
         assert np.linalg.norm(single[1] - gradient) < 0.02 * np.linalg.norm(gradient)
 
 
+@pytest.mark.exhaustive
 def test_a_users_loss_gets_the_search_and_standard_errors():
     def huber(y, mean):
         return jnp.where(jnp.abs(y - mean) < 0.4, (y - mean) ** 2, 0.8 * jnp.abs(y - mean) - 0.16)

@@ -137,6 +137,7 @@ def test_absent_rows_and_bad_data():
     assert np.isnan(failed.flat_coef).all()
 
 
+@pytest.mark.exhaustive
 def test_the_extended_model_with_and_without_a_support():
     x, y = sample(5)
     free, told, lone = (
@@ -155,6 +156,7 @@ def test_the_extended_model_with_and_without_a_support():
     assert lone.status == Status.BAD_OPTION
 
 
+@pytest.mark.exhaustive
 def test_a_binary_partially_linear_fit_from_a_formula(frame):
     rng = np.random.default_rng(0)
     data = frame.assign(g=rng.choice(["a", "b"], 400))
@@ -171,6 +173,7 @@ def test_a_binary_partially_linear_fit_from_a_formula(frame):
     assert abs(effects.effect["x3"] - 0.8 * slope) < 3 * effects.std_error["x3"] < 0.1
 
 
+@pytest.mark.exhaustive
 def test_variables_are_selected_in_a_study():
     design = jaxsim.Design(
         link="cosine", coef=[0.6, 0.8, 0, 0], linear_coef=[0, 0, 0, 1], binary=[3]

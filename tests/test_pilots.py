@@ -21,6 +21,7 @@ def sample(seed, spread):
     [(lambda x: np.exp(0.7 * x[:, 0]), 0.7), (lambda x: 1, 1.08)],
     ids=["heteroskedastic", "homoskedastic"],
 )
+@pytest.mark.exhaustive
 def test_estimated_weights_gain_where_they_can_and_cost_little_elsewhere(spread, most):
     samples = [sample(seed, spread) for seed in range(60)]
     efficient, plain = (
@@ -43,6 +44,7 @@ def test_a_known_variance_function_sets_the_weights(xy):
     assert np.std(np.log(fit.weights * (10 + u + np.sin(u)) ** 2)) < 0.03
 
 
+@pytest.mark.exhaustive
 def test_trimming_takes_the_sparsest_rows_out_of_the_fit(xy):
     x, y = xy
     fit = jaxsim.sls(x, y, trim=0.05)
@@ -74,6 +76,7 @@ def test_a_bad_trim_is_named(xy, trim):
         jaxsim.sls(*xy, trim=trim)
 
 
+@pytest.mark.exhaustive
 def test_copied_rows_in_clusters_count_once(xy):
     x, y = (np.repeat(a[:100], 4, axis=0) for a in xy)
     labels = np.repeat([f"id{k}" for k in range(100)], 4)

@@ -62,6 +62,7 @@ def test_np_klein_spady_criterion_is_reproduced(path):
 
 
 @pytest.mark.parametrize("path", minimised(CASES + BINARY))
+@pytest.mark.exhaustive
 def test_np_minimum_is_reached(path):
     case, x, y = load(path)
     method = jaxsim.klein_spady if path in BINARY else jaxsim.sls
@@ -74,6 +75,7 @@ def test_np_minimum_is_reached(path):
 
 @pytest.mark.parametrize("data", ["ais", pytest.param("boston", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("method", ["sir", "phdy", "phdres"])
+@pytest.mark.exhaustive
 def test_dr_is_reproduced(method, data):
     case, x, y = load(SHARED / "reference" / f"{method}_{data}.json")
     count = len(case["directions"])
@@ -149,7 +151,10 @@ def test_dr_dimension_tests_are_reproduced(method, data):
         print(f"{method}_{data}: off by {ours.statistic / theirs['statistic'] - 1:.0e}")
         assert float(ours.statistic) == pytest.approx(theirs["statistic"], rel=1e-9)
         assert ours.df == theirs["df"]
-        assert float(ours.p_value) == pytest.approx(theirs["p_value"], abs=1e-9)
+        if np.isnan(ours.p_value):  # pHd's χ² needs normal covariates.
+            assert ours.status == jaxsim.Status.SKEWED_DESIGN
+        else:
+            assert float(ours.p_value) == pytest.approx(theirs["p_value"], abs=1e-9)
 
 
 def test_the_published_air_quality_index_is_within_a_standard_error():

@@ -71,6 +71,7 @@ def test_the_classifier_follows_a_link_that_no_logit_can(xy):
         model.fit(x, np.arange(380) % 3)
 
 
+@pytest.mark.exhaustive
 def test_options_with_one_value_a_row_follow_the_rows(xy):
     (x, y), weights = xy, (np.arange(400) % 40 > 0).astype(float)
     options = {"cluster": [f"firm {k % 25}" for k in range(400)], "trim": x[:, 0] > 2}

@@ -107,7 +107,8 @@ def test_an_optimiser_that_goes_nowhere_is_reported(xy, monkeypatch):
     assert fit_of(*xy, refine=False, optimizer=ADAM).status == Status.NOT_CONVERGED
 
 
-@pytest.mark.parametrize("refine", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.exhaustive
 def test_a_fixed_bandwidth_kernel_and_degree_take_effect(xy, refine):
     x, y = xy
     smoother = {"kernel": "epanechnikov" if refine else "matern", "degree": 1}
@@ -123,6 +124,7 @@ def test_a_fixed_bandwidth_kernel_and_degree_take_effect(xy, refine):
     np.testing.assert_allclose(jaxsim.predict(wide, x, y)[inner], expected[inner])
 
 
+@pytest.mark.exhaustive
 def test_a_failed_search_is_not_passed_off(xy):
     x, y = xy
     far = np.array([2.0, 1.0, 0.0])
@@ -251,6 +253,7 @@ def test_unusable_data_give_a_status_and_nan(xy, target, where, value, status):
 
 
 @pytest.mark.parametrize("kind", ["plain", "offset", "huge offset", "near copy", "units", "cauchy"])
+@pytest.mark.exhaustive
 def test_float32_agrees_with_float64_or_sets_a_status(xy, kind):
     x, y = xy
     x = {
@@ -286,6 +289,7 @@ def test_noiseless_data_converge_in_float32(xy):
             assert angle(fit.coef, THETA) < 0.05
 
 
+@pytest.mark.exhaustive
 def test_integers_a_column_response_and_one_covariate():
     x = np.arange(60)
     fit = jaxsim.sls(x, (-(x**2))[:, None])

@@ -69,6 +69,7 @@ def test_the_bandwidths_minimise_the_criterion_and_follow_the_units(xy):
 @pytest.mark.parametrize(
     "kind", [pytest.param("cauchy noise", marks=pytest.mark.exhaustive), "only the spread moves"]
 )
+@pytest.mark.exhaustive
 def test_it_sees_what_least_squares_cannot_and_covers(kind):
     angles, hits = [], []
     for seed in range(30):

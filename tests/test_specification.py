@@ -180,6 +180,7 @@ def test_too_many_rows_for_pairs_are_refused_and_memory_is_linear():
     assert "256,256" in str(program) or "255,255" in str(program)
 
 
+@pytest.mark.exhaustive
 def test_a_study_scores_tests_with_clusters():
     null = jaxsim.Design(link="linear", p=2, clusters=40)
     designs = {"null": null, "bent": dataclasses.replace(null, departure="square")}

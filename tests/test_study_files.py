@@ -84,6 +84,7 @@ def test_more_replications_extend_a_study_but_fewer_do_not(finished, tmp_path):
     assert len(rows(folder)) == 45
 
 
+@pytest.mark.exhaustive
 def test_a_killed_run_on_three_devices_keeps_its_work_and_frees_its_folder(finished, tmp_path):
     text, file = CONFIG.replace("= 40", "= 600"), tmp_path / "out" / "replications.csv"
     (tmp_path / "study.toml").write_text(text)
@@ -174,6 +175,7 @@ with jax.enable_x64(True):
 """
 
 
+@pytest.mark.exhaustive
 def test_two_processes_of_two_devices_give_the_results_of_one(finished, tmp_path):
     (tmp_path / "study.toml").write_text(CONFIG)
     with socket.create_server(("127.0.0.1", 0)) as free:
