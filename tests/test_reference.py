@@ -73,7 +73,7 @@ def test_np_minimum_is_reached(path):
     assert ratio < 1.005
 
 
-@pytest.mark.parametrize("data", ["ais", pytest.param("boston", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("data", ["ais", "boston"])
 @pytest.mark.parametrize("method", ["sir", "phdy", "phdres"])
 @pytest.mark.exhaustive
 def test_dr_is_reproduced(method, data):

@@ -98,6 +98,8 @@ class Basis(NamedTuple):
 
     def cell_sums(self, place: Place, rows: Float[Array, "n ..."]) -> Float[Array, "cells ..."]:
         """Add up the rows in each cell."""
+        if not rows.size:  # A held index has no columns.
+            return scatter_rows(place.cell, rows, self.knots[1:])
         return lax.platform_dependent(
             place.cell, rows, self.knots[1:], cpu=scatter_rows, default=multiply_rows
         )
