@@ -139,3 +139,30 @@ def test_several_directions_do_not_predict_from_one(xy):
     for call in (jaxsim.predict, jaxsim.marginal_effects, jaxsim.link_bands):
         with pytest.raises(ValueError, match="2 directions"):
             call(fit, *xy)
+
+
+@frames
+@pytest.mark.parametrize(
+    ("values", "codes", "faded"),
+    [
+        (np.arange(18, 80), [999] * 20, 20),
+        (np.arange(1, 6), [99] * 20, 20),
+        (np.arange(10) == 0, [9999] * 20, 20),
+        (np.linspace(-2, 2, 50), [-999] * 110, 110),
+        (np.arange(2), [-9] * 20, 0),
+        (np.linspace(-2, 2, 50), [1000, 2000, 3000, 4000, 5000], 0),
+    ],
+)
+def test_codes_fade_out_and_doubtful_values_are_named(frame, values, codes, faded):
+    frame["x3"] = np.random.default_rng(1).choice(1.0 * values, 400)
+    assert not jaxsim.fit("y ~ .", frame).warnings
+    frame.loc[: len(codes) - 1, "x3"] = codes
+    results = jaxsim.fit("y ~ .", frame)
+    assert results.outliers == faded
+    assert any("'x3'" in text and "rows 0, 1, 2" in text for text in results.warnings)
+
+
+@frames
+def test_a_wild_response_that_the_link_passes_through_is_named(frame):
+    frame.loc[row := frame.x2.idxmin(), "y"] = 1000
+    assert any(f"decided by row {row}," in text for text in jaxsim.fit("y ~ .", frame).warnings)

@@ -152,7 +152,7 @@ def test_dr_dimension_tests_are_reproduced(method, data):
         assert float(ours.statistic) == pytest.approx(theirs["statistic"], rel=1e-9)
         assert ours.df == theirs["df"]
         if np.isnan(ours.p_value):  # pHd's χ² needs normal covariates.
-            assert ours.status == jaxsim.Status.SKEWED_DESIGN
+            assert ours.status == jaxsim.Status.NOT_NORMAL
         else:
             assert float(ours.p_value) == pytest.approx(theirs["p_value"], abs=1e-9)
 

@@ -185,7 +185,7 @@ def test_one_outlier_barely_moves_the_fit(xy, column):
     assert (fit.status, fit.outliers) == (Status.OK, 1)
     assert angle(fit.coef, clean.coef) < 0.1
     np.testing.assert_allclose(np.sqrt(np.diag(jaxsim.covariance(fit, x, y))), errors, rtol=0.05)
-    assert clean.criterion < fit.criterion < clean.criterion + np.ptp(y) ** 2 / 400
+    assert float(fit.criterion) == pytest.approx(float(clean.criterion), rel=0.03)
 
 
 @pytest.mark.parametrize("kind", ["cauchy", "copies", "spike", "noiseless"])

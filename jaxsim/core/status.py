@@ -25,7 +25,7 @@ class Status(enum.IntEnum):
     NOT_MONOTONE = 8
     LINEAR_LINK = 9
     FLAT_LINK = 10
-    SKEWED_DESIGN = 11
+    NOT_NORMAL = 11
     FALSE_TREND = 12
     NONFINITE = 20
     BAD_WEIGHTS = 21
@@ -80,8 +80,8 @@ _MESSAGES = {
     ),
     Status.NO_OVERLAP: (
         "The index splits the rows by a discrete covariate into groups that do not overlap, so "
-        "each group has its own link, and that coefficient's size and sign are not identified. "
-        "Fit the groups separately, or add a continuous covariate that matters."
+        "each group has its own link, and that coefficient's size is not identified. Make it "
+        "linear (after '|' in a formula), or fit the groups separately."
     ),
     Status.SEPARATION: (
         "The index separates the two responses perfectly, so a range of directions fits as well "
@@ -111,7 +111,7 @@ _MESSAGES = {
         "The link looks flat: the index adds nothing to the linear part, so the index's "
         "coefficients mean little. Those of the linear part hold."
     ),
-    Status.SKEWED_DESIGN: (
+    Status.NOT_NORMAL: (
         "This method needs covariates that are about normal, and these clearly are not. It may "
         "then follow a false trend, and its intervals leave that out. 'sls' and 'mave' need no "
         "such thing."

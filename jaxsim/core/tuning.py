@@ -16,6 +16,7 @@ MAX_CELLS = 64  # Likewise, for Horowitz and Härdle's cells.
 UNUSUAL = 6  # Of the 50% point: 4 sd if normal. Further rows count less in the whitening.
 OUTLIER_LIMIT = 10  # Of the 97.5% point: 22 sd if normal, which skewed data seldom reach.
 CODE_LIMIT = 50  # Of the 75% point, which catches a code such as -999 in many rows.
+EMPTY_GAP = 12  # Of the next value inwards: 999 among ages, but not doses that rise tenfold.
 WILD_VALUES = 4  # On one side: enough for a survey's codes. More distinct values are a tail,
 TAIL_GROWTH = 100  # which goes on at the rate that it has grown, by at most this factor.
 USUAL_REACH = 12  # In sd. Knots further out would be wasted on many covariates, and are few.

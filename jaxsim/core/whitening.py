@@ -10,7 +10,7 @@ from jaxsim.core import tuning
 from jaxsim.core.algebra import gram, inverse_root
 from jaxsim.core.arrays import blank_absent, fill_absent, sortable
 from jaxsim.core.derivatives import as_if
-from jaxsim.core.loops import repeat, sum_blocks
+from jaxsim.core.loops import repeat, scan, sum_blocks
 from jaxsim.core.overlap import Lattice
 from jaxsim.core.records import exportable
 from jaxsim.core.status import Status, first_fault
@@ -231,11 +231,13 @@ def _quantiles(x: Array, taken: Array) -> tuple[Array, Array, Array, Array]:
     # Typing slips and codes are a few values. A long tail, or a group of large units, has many.
     sides = jnp.where(jnp.arange(len(x)) < count, values - median[:, None], 0)
     sides = jnp.stack([-sides, sides])
-    tail = repeat(
-        tuning.WILD_VALUES + 1,
-        lambda _, above: jnp.where(sides < above[..., None], sides, 0).max(-1),
-        jnp.stack([median, median]) + jnp.inf,
-    )
-    growth = jnp.minimum(2 * tail / points[:, 1], tuning.TAIL_GROWTH)
-    limit = jnp.maximum(limit, tail * growth)
+
+    def inwards(above: Array, _: Array) -> tuple[Array, Array]:
+        return (jnp.where(sides < above[..., None], sides, 0).max(-1),) * 2
+
+    never = jnp.stack([median, median]) + jnp.inf
+    tail, furthest = scan(inwards, never, jnp.arange(tuning.WILD_VALUES + 1))
+    gap = tuning.EMPTY_GAP * jnp.maximum(furthest[1:], points[:, 0])
+    limit = jnp.minimum(limit, jnp.where(furthest[:-1] > gap, gap, jnp.inf).min(0))
+    limit = jnp.maximum(limit, tail * jnp.minimum(2 * tail / points[:, 1], tuning.TAIL_GROWTH))
     return median, tuning.UNUSUAL * points[:, 0], limit, jnp.where(gaps < jnp.inf, gaps, 0)

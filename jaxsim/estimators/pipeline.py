@@ -161,6 +161,6 @@ WORST_FIRST = (
         Status.NO_OVERLAP,
         Status.STARTS_DISAGREE,
         Status.FALSE_TREND,
-        Status.SKEWED_DESIGN,
+        Status.NOT_NORMAL,
     ),
 )

@@ -10,10 +10,10 @@ from jaxtyping import Array
 
 from jaxsim import kernels
 from jaxsim.core import tuning
-from jaxsim.core.arrays import fill_absent, standard_deviation
+from jaxsim.core.arrays import blank_absent, fill_absent, standard_deviation
 from jaxsim.core.loops import repeat
 from jaxsim.estimators.leave_out import Subsample
-from jaxsim.model.kernel_criteria import MeanCriterion, Rows
+from jaxsim.model.kernel_criteria import MeanCriterion
 from jaxsim.model.link import KernelLink, Link, SplineLink
 from jaxsim.model.objective import Null, Problem, objective
 from jaxsim.model.setup import Setup
@@ -91,8 +91,7 @@ class Spline:
             bandwidth = setup.inputs.relative_bandwidth * standard_deviation(
                 index, setup.prepared.sample.weights
             )
-        rows = Rows(setup.y, setup.weights, setup.cluster, setup.trim)
-        criterion = leave_out_loss(problem, optimum, rows, result.fields.get("optimism"))
+        criterion = leave_out_loss(problem, optimum, setup.cluster, result.fields.get("optimism"))
         return Smoothing(link, bandwidth, criterion)
 
 
@@ -120,23 +119,20 @@ def _ends(index: Array, weights: Array) -> Array:
 
 
 def leave_out_loss(
-    problem: Problem, optimum: Optimum, rows: Rows, optimism: Array | None = None
+    problem: Problem, optimum: Optimum, cluster: Array | None, optimism: Array | None = None
 ) -> Array:
     """The spline's own mean loss, and what leaving out each row or cluster would add to it."""
     (sample, index, loss, *_), direction = problem, optimum.direction
-    basis, u = optimum.basis(problem), index.values(sample, direction)
-    # An outlier among the covariates counts as if it lay at the end of the index.
-    place = basis.place(jnp.clip(u, *_ends(u, sample.weights)))
-    f = place.evaluate(basis.cubics @ optimum.coef) + index.offset(sample, direction)
     if optimism is None:
-        few = Subsample.of(problem, rows.cluster)
+        few = Subsample.of(problem, cluster)
         own, ridge = few.problem, (index.ridge() + 0.01) * optimum.dispersion
         penalty = optimum.penalty * own.sample.weights.sum() / sample.weights.sum()
         columns = Linearised.of(own, optimum, penalty).columns(ridge)
         optimism = few.optimism(
             optimum.predictor(own), columns, index.offset(own.sample, direction)
         )
-    return rows.means(loss.reported(sample.y, f))[1] + optimism
+    losses = blank_absent(loss.reported(sample.y, optimum.predictor(problem)), sample.weights)
+    return sample.weights @ losses / sample.weights.sum() + optimism
 
 
 def _equivalent_bandwidth(problem: Problem, optimum: Optimum, spec: Spec) -> Array:

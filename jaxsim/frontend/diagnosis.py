@@ -13,9 +13,9 @@ from jaxsim.families import Family
 from jaxsim.formula.design import Design
 from jaxsim.formula.frames import where
 from jaxsim.frontend.analysis import Analysis
+from jaxsim.frontend.strays import is_unusual, stray_rows
 
 _DISCRETE = 10  # Distinct values, at most.
-_FEW_CLUSTERS = 15
 _CLEARLY_NONZERO = 3.0  # A z statistic.
 
 
@@ -89,7 +89,7 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
         gaps = [np.diff(np.unique(column)).min() for column in design.x.T]
         found[0] += f" The covariate is {names[np.abs(fit.full_coef * gaps).argmax()]!r}."
     found += [cells.message() for cells in design.encoding.cells]
-    is_settled = fit.status in (Status.OK, Status.SKEWED_DESIGN)
+    is_settled = fit.status in (Status.OK, Status.NOT_NORMAL)
     if is_settled and analysis.bias is not None and analysis.bias.is_clear:
         found.append(
             f"A step of least squares turns this index by {analysis.bias.degrees:.1f}°, more than "
@@ -119,11 +119,6 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             f"With {components} components for {len(names)} covariates the estimate is shrunk, and "
             "its intervals leave that bias out. Collinear columns share their effect arbitrarily."
         )
-    if fit.cluster is not None and fit.cluster.max() + 1 < _FEW_CLUSTERS:
-        found.append(
-            f"With only {fit.cluster.max() + 1} clusters, the clustered standard errors are "
-            "themselves very uncertain."
-        )
     if fit.family.is_bounded and (decisive := _decisive(design, fit.family)):
         found.append(
             f"At one value of {listing(decisive)} the response is always at its bound, so the data "
@@ -136,24 +131,45 @@ def concerns(design: Design, analysis: Analysis) -> list[str]:
             "quantiles hold, but one bandwidth cannot suit all of its density, so the criterion "
             "and densities are rough. Fit its logarithm, or the tied rows separately."
         )
+    return found + _wild_covariates(design, fit) + _wild_responses(design, analysis)
+
+
+def _wild_covariates(design: Design, fit: IndexFit) -> list[str]:
+    """Those that faded out, and those that stand apart but may be real, and so count."""
+    found, names, scaling = [], np.array(design.names), fit.solution.scaling
+    stray = np.column_stack([stray_rows(column) for column in design.x.T])
     if fit.outliers:
-        scaling = fit.solution.scaling
         low, high = scaling.median + np.array([[-1], [1]]) * scaling.limit
         far = (design.x < low) | (design.x > high)
-        rows = where(design.index, np.flatnonzero(far.any(1)))
+        stray &= ~far
         found.append(
-            f"Rows with an outlier in {listing(np.array(design.names)[far.any(0)])} counted less, "
-            f"or not at all, in the coefficients ({fit.outliers} of {len(design.y)}): {rows}. "
-            "Check those values; `keep_outliers` counts them in full."
+            f"Rows with an outlier in {listing(names[far.any(0)])} counted less, or not at all, "
+            f"in the fit ({fit.outliers} of {len(design.y)}): "
+            f"{where(design.index, np.flatnonzero(far.any(1)))}. Check those values; "
+            "`keep_outliers` counts them in full."
         )
-    if (rows := analysis.decisive_rows[analysis.decisive_rows >= 0]).size:
-        values = ", ".join(f"{value:g}" for value in design.y[rows])
+    if stray.any() and not fit.spec.keep_outliers:
         found.append(
-            f"The fit is decided by {where(design.index, rows)}, where {design.response!r} is "
-            f"{values}: each such row has a larger squared residual than all ordinary rows "
-            "together. Check those values; or use 'sml' or a rank estimator, which resist them."
+            f"Values of {listing(names[stray.any(0)])} stand far apart from the rest, in "
+            f"{where(design.index, np.flatnonzero(stray.any(1)))}, and count in full. If they are "
+            "codes or slips, set them to missing; if they are real, say so with `keep_outliers`."
         )
     return found
+
+
+def _wild_responses(design: Design, analysis: Analysis) -> list[str]:
+    """A flexible link can pass through a wild response, so the residuals do not show them all."""
+    stray = np.flatnonzero(stray_rows(design.y))
+    stray = stray[~is_unusual(design.x, stray)] if stray.size else stray
+    rows = np.union1d(stray, analysis.decisive_rows[analysis.decisive_rows >= 0])
+    if not rows.size:
+        return []
+    values = ", ".join(f"{value:g}" for value in np.unique(design.y[rows]))
+    return [
+        f"The fit is decided by {where(design.index, rows)}, where {design.response!r} is "
+        f"{values}, far from all other rows. Check for a slip or a code. If the response is only "
+        "skewed, fit its logarithm, or use the Gamma family."
+    ]
 
 
 def _decisive(design: Design, family: Family) -> list[str]:

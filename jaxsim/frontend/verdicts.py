@@ -79,7 +79,7 @@ def run_test(fit: IndexFit, design: Design, name: str, options: dict[str, Any]) 
         raise DataError(_TOO_FEW_SLICES if name == "dimension" else _NOTHING_LEFT)
     if status == Status.BAD_RESPONSE:
         raise DataError(f"{design.response!r} is outside the range of a {options['link']} model.")
-    if status == Status.SKEWED_DESIGN and math.isnan(test.p_value):
+    if status == Status.NOT_NORMAL and math.isnan(test.p_value):
         raise DataError(_NOT_NORMAL)
     if not status.has_estimate:
         raise DataError(status.message)
@@ -89,7 +89,7 @@ def run_test(fit: IndexFit, design: Design, name: str, options: dict[str, Any]) 
     if is_rejected and status in (
         Status.NOT_CONVERGED,
         Status.STARTS_DISAGREE,
-        Status.SKEWED_DESIGN,
+        Status.NOT_NORMAL,
     ):
         meaning = f"{meaning[:-1]}; but the status is {status.name}, which could cause that."
     return Verdict(

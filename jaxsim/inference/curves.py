@@ -40,7 +40,9 @@ def criterion_curve(fit: IndexFit, x: Array, y: Array, factors: Array) -> Float[
             coef = ProfileObjective(problem, optimum.basis(problem), penalty, factors[:0]).link(
                 optimum.direction
             )
-            return leave_out_loss(problem, optimum._replace(coef=coef, penalty=penalty), rows)
+            return leave_out_loss(
+                problem, optimum._replace(coef=coef, penalty=penalty), fit.cluster
+            )
 
         return lax.map(criterion, optimum.penalty * factors**4)
     kernel: MeanCriterion | DensityCriterion = MeanCriterion(

@@ -16,11 +16,8 @@ def linear_criterion(fit: IndexFit, x: Array, y: Array) -> Array:
 
     The conditional density's rival has normal noise, so for a discrete response there is none.
     """
-    problem, w = (
-        fit.solution.problem(x, y)[0],
-        jnp.ones_like(y) if fit.weights is None else fit.weights,
-    )
-    w = effective(w / w.max() * (True if fit.trim is None else ~fit.trim))
+    problem = fit.solution.problem(x, y)[0]
+    w = effective(problem.sample.weights)
     sample, loss = problem.sample._replace(weights=w), problem.loss
     coef, few = regress(sample, loss), Subsample.of(problem._replace(sample=sample), fit.cluster)
     mean = w @ loss.reported(sample.y, with_intercept(sample.z) @ coef) / w.sum()

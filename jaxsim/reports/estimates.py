@@ -64,6 +64,8 @@ class Estimates:
             self.directions = pd.DataFrame(np.array(fit.directions).T, names).rename(
                 columns=lambda k: k + 1
             )
+            if len(fit.directions) > 1:  # The loss is of the first alone.
+                self.criterion = np.nan
         self.eigenvalues = jax.tree.map(np.array, getattr(fit, "eigenvalues", None))
         self.relative_bandwidth = jax.tree.map(float, getattr(fit, "relative_bandwidth", None))
         self.duan_li_bound = jax.tree.map(float, getattr(fit, "duan_li_bound", None))
@@ -99,7 +101,7 @@ class Estimates:
         }
         for name in ("coef", "std_errors", "z_values", "df", "p_values"):
             fields[name] = getattr(self, name).to_dict()
-        names = "n dropped trimmed clusters edf bandwidth response_bandwidth criterion"
+        names = "n dropped trimmed outliers clusters edf bandwidth response_bandwidth criterion"
         fields |= {
             name: getattr(self, name) for name in [*names.split(), "linear_criterion", "warnings"]
         }

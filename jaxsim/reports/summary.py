@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from jaxsim.core.text import listing
 from jaxsim.estimators.registry import METHODS
 from jaxsim.estimators.smoothers import Spline
 from jaxsim.formula.design import Design
@@ -24,6 +25,7 @@ _ERRORS = {
     "model": "Standard errors are model-based: they take the variance function to be right.",
 }
 _ONE_COVARIATE = "With one covariate the scale fixes the coefficient; only the link is estimated."
+_FEW_DF = 5
 _EIGENVALUES = 6  # Shown, at most.
 _LINEAR_SCALES = ("", ", in log mean", ", in log odds")
 _GROUP_TITLES = {
@@ -86,6 +88,11 @@ def render(results: Estimates, design: Design, is_method_chosen: bool) -> Shown:
     notes += [
         "They take the groups as known. A covariate that was not selected may still matter."
     ] * (spec.penalty is not None)
+    if len(few := results.df.index[results.df < _FEW_DF]):
+        notes.append(
+            f"Few rows or clusters decide the error of {listing(few)}: t has under {_FEW_DF} "
+            "degrees of freedom, so p is larger than z suggests."
+        )
     notes += [f"Warning: {message}" for message in results.warnings]
     lines += [line for note in notes for line in textwrap.wrap(note, 88)]
     return shown(lines, title, tables, notes)
@@ -157,7 +164,7 @@ def rival_name(results: Estimates) -> str:
 
 def _criteria(results: Estimates) -> dict[str, str]:
     family, is_density = results.family, results.response_bandwidth is not None
-    if results.directions is not None and results.directions.shape[1] > 1:
+    if math.isnan(results.criterion):
         return {}
     name = "MSE" if family.is_gaussian and not is_density else "loss"
     rival = rival_name(results)

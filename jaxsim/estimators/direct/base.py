@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxsim.core import tuning
 from jaxsim.core.status import Status
 from jaxsim.core.whitening import Sample, Scaling
-from jaxsim.estimators.direct.checks import is_skewed
+from jaxsim.estimators.direct.checks import is_far_from_normal
 from jaxsim.model.loss import Loss
 
 
@@ -56,7 +56,6 @@ class DirectEstimator(abc.ABC):
     whitens: ClassVar[bool] = True
     is_least_squares: ClassVar[bool] = False  # In the limit; if so it has the errors of `sls`.
     needs_linear_design: ClassVar[bool] = False  # That E[x | index] be linear.
-    needs_normal_design: ClassVar[bool] = False
     needs_trend: ClassVar[bool] = False  # In the link, whatever the law of x.
     needs_continuous: ClassVar[bool] = False
     max_rows: ClassVar[float] = float("inf")
@@ -72,7 +71,7 @@ class DirectEstimator(abc.ABC):
 
     def lacks_design(self, data: Data) -> Array | bool:
         """Whether the covariates' law clearly is not what the method needs."""
-        return self.needs_linear_design and is_skewed(data.sample, self.needs_normal_design)
+        return self.needs_linear_design and is_far_from_normal(data.sample)
 
     def shrunk_slopes(self, sample: Sample, tuned: Any) -> Float[Array, " p"] | None:
         """For a shrunk estimate, which has no leverages and so is refitted without each fold."""

@@ -37,11 +37,11 @@ def is_beyond_chance(vector: Array, covariance: Array, ridge: Array, rank: int) 
     return vector @ solve(covariance, vector) > chance_limit(rank)
 
 
-def is_skewed(sample: Sample, needs_normal: bool) -> Bool[Array, ""]:
-    """Whether the covariates are clearly not symmetric about their mean; or clearly not normal.
+def is_far_from_normal(sample: Sample) -> Bool[Array, ""]:
+    """Whether the covariates are clearly lopsided, or their tails clearly not normal.
 
-    E[x | index] must be linear along the true index, which is unknown. That takes elliptical x. The
-    scores are bounded, so that the test keeps its power in the long tails that it looks for.
+    E[x | index] must be linear along the true index, which is unknown, and in practice that takes
+    normal x. The scores are bounded, so that the test keeps its power in long tails.
     """
     z, _, w = lax.stop_gradient(sample).thinned(
         tuning.PILOT_ROWS, lax.stop_gradient(sample.weights)
@@ -60,7 +60,7 @@ def is_skewed(sample: Sample, needs_normal: bool) -> Bool[Array, ""]:
         return mean @ mean > jnp.trace(covariance) * chance_limit(df) / df
 
     peaks = jnp.exp(-(z**2) / 2) + (z**2 - 5) / 32**0.5
-    return (p > 1) & (is_clear(signs) | (needs_normal and is_clear(peaks)))
+    return (p > 1) & (is_clear(signs) | is_clear(peaks))
 
 
 def chance_limit(df: Array | int) -> Array | float:

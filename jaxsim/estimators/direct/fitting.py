@@ -83,7 +83,7 @@ def _estimate_as_start(setup: Setup, key: Array | None, spec: Spec) -> Starts:
     # A kernel in all the covariates does not reach from one of a dummy's values to the other.
     if spec.direct.needs_continuous or not getattr(spec.direct, "refine", True):
         faults[Status.DISCRETE] = discrete_columns(data.x).any()
-    faults[Status.SKEWED_DESIGN] = spec.direct.lacks_design(data)
+    faults[Status.NOT_NORMAL] = spec.direct.lacks_design(data)
     if spec.direct.needs_trend:
         faults[Status.FALSE_TREND] = is_outdone(prepared.winsorized, directions[0])
     faults[Status.TOO_SPARSE] = (

@@ -60,7 +60,6 @@ class Hessian(DirectEstimator):
     directions: int
     residual: bool
     needs_linear_design: ClassVar[bool] = True
-    needs_normal_design: ClassVar[bool] = True
 
     def solve(self, data: Data, tuned: None) -> Estimate:
         (z, y, w), p = data.sample, data.x.shape[1]

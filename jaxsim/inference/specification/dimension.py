@@ -67,7 +67,7 @@ def dimension_test(
         **options: As for `stute_zhu_test`.
 
     Returns:
-        A `ModelTest`. Its status is `SKEWED_DESIGN` if x is clearly not what the estimator needs,
+        A `ModelTest`. Its status is `NOT_NORMAL` if x clearly is not,
         and pHd's p-value is then NaN.
 
     Example:
@@ -202,9 +202,9 @@ def _test(
     else:
         p_value = lax.cond(jnp.all((given == 0) | (given == given.max())), plain, wild)
     status = jnp.where((setup.status == 0) & (df < 1), Status.UNTESTABLE, setup.status)
-    is_skewed = (status == 0) & estimator.lacks_design(data)
-    test = conclude(observed, p_value, jnp.where(is_skewed, Status.SKEWED_DESIGN, status), df)
-    is_void = is_skewed & estimator.needs_normal_design
+    is_unfit = (status == 0) & estimator.lacks_design(data)
+    test = conclude(observed, p_value, jnp.where(is_unfit, Status.NOT_NORMAL, status), df)
+    is_void = is_unfit & isinstance(estimator, Hessian)
     return dataclasses.replace(test, p_value=jnp.where(is_void, jnp.nan, test.p_value))
 
 
