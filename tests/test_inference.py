@@ -48,12 +48,11 @@ def plain_sandwich(fit, x, y):
     d = (slopes @ solver @ y)[:, None] * (x - scaling.centre) @ free
     q = d - smoother.T @ d
     bread = np.linalg.inv(sum(np.outer(q[i], d[i]) for i in range(len(y))))
-    from_rows = np.linalg.inv(0.1 * q.T @ d + 0.9 * q.T @ q)
     total = 0
     for i in range(len(y)):
         left_out = (y[i] - smoother[i] @ y) / (1 - smoother[i, i] - q[i] @ bread @ q[i])
         left_out = max(abs(left_out), q[i] @ bread @ q[i] * np.std(y - smoother @ y))
-        psi = sphere @ free @ from_rows @ q[i] * left_out
+        psi = sphere @ free @ bread @ q[i] * left_out
         total += np.outer(psi, psi)
     return total
 

@@ -77,7 +77,7 @@ TIED_SCORES = 2  # and within this score, AIC's price of one parameter, it is as
 MARGIN_SHARE = 0.25  # To replace the least-squares basin, explain a quarter more,
 MOST_MARGIN = 0.05  # or leave 5% less variance: real data give far optima small gains.
 APART = 2.0  # In sd of the rest of the index: a dummy's groups then hardly share a link,
-SPLIT = 4.0  # and here only 2% overlap, so that the penalty decides the coefficient.
+SPLIT = 4.2  # and here under 2% overlap, so that the penalty decides the coefficient.
 
 # A user's own index
 PRIOR_PRECISION = 4  # Each parameter is first held to move the index by about half an sd.

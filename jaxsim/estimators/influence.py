@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim.core import tuning
-from jaxsim.core.algebra import inverse_root
 from jaxsim.core.clusters import cluster_sums, effective_units
 from jaxsim.core.records import record, static
 from jaxsim.estimators.fits import IndexFit
@@ -88,12 +87,7 @@ def mean_influence(fit: IndexFit, x: Array, y: Array, kind: CovarianceType) -> I
     rows = sandwich_rows(
         scores, w, w * line.residual, line.leverage, dispersion, population, fit, kind
     )
-    # The curvature that comes from the penalty is an assumption, and tells nothing. It is most of
-    # it where a dummy's groups hardly overlap.
-    bends = root @ line.at.link_shift.T @ line.basis.difference_matrix.T
-    assumed = tuning.MOST_LEVERAGE * line.at.link.penalty * bends @ bends.T
-    rest = inverse_root(jnp.eye(len(root), dtype=root.dtype) - assumed)
-    return Influence.of(fit, problem, population, rows, rest.T @ rest @ root, identified)
+    return Influence.of(fit, problem, population, rows, root, identified)
 
 
 def sandwich_rows(
