@@ -6,7 +6,8 @@ from oracle import THETA
 
 import jaxsim
 from jaxsim import Status
-from jaxsim.core import devices
+from jaxsim.core import devices, tuning
+from jaxsim.core.loops import sum_blocks
 
 pytestmark = pytest.mark.xdist_group("core")
 
@@ -84,3 +85,10 @@ def test_a_second_call_compiles_only_if_the_function_has_changed(xy):
         programs.append(devices._program.cache_info().misses)
     assert results[2] == pytest.approx(3 * results[0])
     assert np.diff(programs).tolist() == [0, 1]
+
+
+def test_an_accelerator_sums_blocks_side_by_side(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(tuning, "BLOCKS_AT_ONCE", 4)  # 7 blocks then leave one empty.
+    weights, x = np.random.default_rng(0).uniform(size=(2, 100_003))
+    assert float(sum_blocks(lambda w, x: w @ x, weights, x)) == pytest.approx(weights @ x)
