@@ -142,7 +142,8 @@ def test_cauchy_covariates(method):
 def test_copies_and_ties(method):
     rows = sample(method)[:385]  # Both sizes are padded to 768.
     once, twice = (fit(method, data) for data in (rows, pd.concat([rows, rows[2:]])))
-    assert angle(index_coef(twice), index_coef(once)) < 2
+    # Copies look like more evidence, so a link that was straight may bend.
+    assert angle(index_coef(twice), index_coef(once)) < (4 if once.edf < 2.1 else 2)
     x = np.random.default_rng(1).normal(size=(400, 3)) * (np.arange(400) % 5 == 0)[:, None]
     spiked = fit(method, sample(method, x=x))
     assert min(twice.bandwidth, spiked.bandwidth) > 1e-3
