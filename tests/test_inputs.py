@@ -17,7 +17,9 @@ from jaxsim.estimators.registry import METHODS
 X, FORMULA = ["x1", "x2", "x3"], "y ~ x1 + x2 + x3"
 GROUPS = {"sls": "frames", "klein_spady": "frames", "sir": "sir"}
 CURVED = {"phd", "extended_plsim", "select_structure"}  # They need a link that bends one way.
-SEARCHES = [name for name in METHODS if METHODS[name].takes("key")]
+# For what the one pipeline does for all methods, where a test needs a program of its own.
+SEARCHES = ["sls", "klein_spady", "sml", "plsim"]
+ONE_OF_EACH_KIND = [*SEARCHES, "sir", "mave"]
 
 
 def methods(names):
@@ -210,7 +212,7 @@ def test_options_and_shapes_are_checked_before_any_work(method):
 
 
 @pytest.mark.exhaustive
-@every
+@methods(ONE_OF_EACH_KIND)
 def test_the_core_takes_columns_and_integers_and_flags_bad_values(method):
     data, options = sample(method), {"linear": (2,)} if method == "plsim" else {}
     x, y = (100 * data[X].to_numpy()).astype(int), data.y.to_numpy()
@@ -245,7 +247,7 @@ def test_a_search_cut_short_says_so(method):
 
 
 @pytest.mark.exhaustive
-@methods(["sls", "klein_spady", "sml", "plsim", "sir", "mave"])  # The chart is the pipeline's.
+@methods(ONE_OF_EACH_KIND)
 def test_dividing_by_a_zero_coefficient_names_a_better_column(method):
     data = sample(method).assign(x0=np.random.default_rng(9).normal(size=400))
     results = fit(method, data, "y ~ x0 + x1 + x2 + x3", chart="first")
