@@ -19,6 +19,7 @@ def errors(fit, x, y, **options):
     return np.sqrt(np.diag(jaxsim.covariance(fit, x, y, **options)))
 
 
+@pytest.mark.exhaustive
 def test_singleton_clusters_and_the_model_agree_with_the_robust_covariance(xy):
     fit = jaxsim.sls(*xy, weights=ONES)
     singletons = jaxsim.covariance(fit, *xy, cluster=np.arange(400), chart="first")
@@ -64,6 +65,7 @@ def test_wald_tests_are_quadratic_forms_that_ignore_charts_and_units(xy):
 
 
 @pytest.mark.parametrize("kind", ["pairs", "wild"])
+@pytest.mark.exhaustive
 def test_the_bootstrap_agrees_with_the_sandwich_where_the_sign_is_arbitrary(xy, kind):
     x = np.vstack([xy[0][:200], -xy[0][:200]])
     y = (x @ [1, -1, 0.3]) ** 2 + (0.5 + np.abs(x[:, 0])) * np.random.default_rng(3).normal(

@@ -66,6 +66,7 @@ def test_a_cache_that_others_can_write_to_is_not_used(tmp_path):
     assert not cache._is_private(tmp_path / "jaxsim")
 
 
+@pytest.mark.exhaustive
 def test_every_option_reaches_the_fit(file, frame):
     flags = "--kernel gaussian --degree 1 --chart sphere --relative-bandwidth 0.3 --weights w"
     flags += " --max-steps 1 --key 4 --no-cache --json"
@@ -157,6 +158,7 @@ def test_a_family_with_clusters_and_every_further_section(frame, file, monkeypat
         assert part in text
 
 
+@pytest.mark.exhaustive
 def test_predictions_keep_their_rows_and_nothing_is_overwritten(file, frame, monkeypatch):
     monkeypatch.chdir(file.parent)
     monkeypatch.setattr("jaxsim.cli.fit_command.analyse_once", lambda _, *call: analyse(*call))

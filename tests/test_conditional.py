@@ -102,6 +102,7 @@ def test_second_derivatives_of_the_likelihood():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.exhaustive
 def test_density_at_new_points(kernel):
     values = 0.3 * np.arange(-4, 7)
     for y, sd in [(FAR, SD), (COUNTS, None)]:

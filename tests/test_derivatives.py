@@ -46,6 +46,7 @@ def outputs(name, x, y, weights):
     "name",
     [name if name in ALWAYS else pytest.param(name, marks=pytest.mark.exhaustive) for name in FITS],
 )
+@pytest.mark.exhaustive
 def test_forward_mode_matches_finite_differences(name):
     point, tangents = data(name)
     jvp = jax.jit(partial(jax.jvp, partial(outputs, name)))

@@ -48,8 +48,18 @@ def test_jaxsim_fit_names_a_method_that_suits(frame, xy):
     noise = np.random.default_rng(0).normal(size=400)
     with pytest.warns(jaxsim.FitWarning, match="about normal"):
         jaxsim.fit(FORMULA, curved.assign(y=frame.x1 + 0.3 * noise), method="sir")
-    with pytest.warns(jaxsim.FitWarning) as caught:
-        jaxsim.fit(FORMULA, curved.assign(y=np.abs(frame.x1 + 1) + 0.3 * noise), method="sir")
-    assert "looks biased" in str(caught[-1].message)
     with pytest.raises(ValueError, match="no model of the variance"):
         jaxsim.fit(FORMULA, frame, method="sir", covariance="model")
+
+
+@pytest.mark.xdist_group("sir")
+@pytest.mark.filterwarnings("ignore::jaxsim.FitWarning")
+@pytest.mark.parametrize(("power", "counts"), [(1, range(1)), (3, range(5, 21))])
+def test_a_step_of_least_squares_shows_that_one_index_is_not_enough(frame, power, counts):
+    count = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        frame[["x1", "x2", "x3"]] = rng.normal(size=(400, 3))
+        frame["y"] = frame.x1 + frame.x2**power + 0.3 * rng.normal(size=400)
+        count += any("looks biased" in m for m in jaxsim.fit(FORMULA, frame, method="sir").warnings)
+    assert count in counts

@@ -119,6 +119,7 @@ def test_an_unusable_family_is_refused(xy, family):
         jaxsim.m_estimate(*xy, family=family)
 
 
+@pytest.mark.exhaustive
 def test_klein_spady_finds_a_link_that_is_not_monotone(xy):
     x = xy[0]
     y = np.random.default_rng(3).uniform(size=400) < 0.1 + 0.8 * np.exp(-((x @ THETA) ** 2) / 4)

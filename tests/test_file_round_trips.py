@@ -84,6 +84,7 @@ CSV = {
 
 
 @pytest.mark.parametrize("way", CSV)
+@pytest.mark.exhaustive
 def test_a_csv_however_it_is_saved(run, table, tmp_path, way):
     (tmp_path / "data.csv").write_bytes(CSV[way](table).encode())
     output = run("data.csv", FORMULA)

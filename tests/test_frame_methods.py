@@ -97,6 +97,7 @@ def test_clusters_and_trimming_reach_everything_and_missing_labels_drop_rows(fra
     assert results.wald_test("x3").p_value == pytest.approx(results.p_values["x3"], rel=1e-6, abs=0)
 
 
+@pytest.mark.exhaustive
 def test_an_effect_takes_in_every_term_built_from_its_variable(frame):
     data = frame.assign(a=np.exp(frame.x1 / 2), g=np.resize(["p", "q", "r"], 400), d=frame.x3 > 0)
 

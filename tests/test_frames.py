@@ -120,6 +120,7 @@ def test_other_text_among_numbers_is_named(frame, cell):
         jaxsim.fit(FORMULA, frame.assign(x2=[*frame.x2[:-1], cell]))
 
 
+@pytest.mark.exhaustive
 def test_factors_and_stateful_terms_are_encoded_as_in_training(grouped):
     results = jaxsim.fit("y ~ x1 + center(x2) + x3 + g", grouped)
     assert list(results.coef.index[3:]) == ["g[T.b]", "g[T.c]"]
@@ -241,6 +242,7 @@ def test_users_text_cannot_command_the_terminal(grouped):
     assert r"g[T.b\x1b[2J\n[red]]" in results.summary()
 
 
+@pytest.mark.exhaustive
 def test_tests_of_the_model_say_what_they_mean(frame):
     results = jaxsim.fit(FORMULA, frame)
     assert "no evidence that the mean needs more than one index" in repr(results.test())

@@ -61,6 +61,7 @@ def test_the_delete_one_chart_keeps_both_constraints():
 
 
 @selects
+@pytest.mark.exhaustive
 def test_the_structure_is_found_with_exact_zeros_and_sound_errors():
     right, ratios, truth = 0, [], np.append(ALPHA, BETA)
     for seed in range(40):

@@ -16,6 +16,7 @@ import jaxsim
 from jaxsim import Status
 
 
+@pytest.mark.exhaustive
 def test_an_optimiser_that_stands_still_returns_the_users_start(xy):
     x, y = xy[0][:, :2], xy[1]
     still = {"optimizer": optax.sgd(0.0), "max_steps": 3, "history": True, "chart": "first"}
@@ -54,6 +55,7 @@ def test_optax_on_the_default_objective_ends_where_newton_does(xy):
     assert angle(fit.coef, jaxsim.sls(*xy).coef) < 0.02
 
 
+@pytest.mark.exhaustive
 def test_a_member_of_an_exported_batch_is_a_whole_fit(xy):
     x, ys = xy[0], np.stack([xy[1], -xy[1], xy[1] ** 2])
     exported = jax.export.export(jax.jit(jax.vmap(jaxsim.sls, (None, 0))))(x, ys)

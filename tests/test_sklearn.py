@@ -44,6 +44,7 @@ def test_a_search_compiles_once_and_its_best_is_the_cores_fit(xy, monkeypatch):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(x), search.predict(x))
 
 
+@pytest.mark.exhaustive
 def test_redundant_columns_and_weightless_rows_change_nothing(frame):
     model, names = SingleIndexRegressor(relative_bandwidth=0.05), ["x1", "x2", "x3"]
     plain = clone(model).fit(frame[names][:380], frame.y[:380])

@@ -135,6 +135,7 @@ def test_a_failed_search_is_not_passed_off(xy):
     assert fit_of(x, y, start=np.zeros(3)).status == Status.BAD_OPTION
 
 
+@pytest.mark.exhaustive
 def test_jit_and_vmap_keep_each_members_result_and_status(xy):
     x, y = xy
     ys = np.stack([y, noisy(np.cos(2 * x @ THETA)), np.where(np.arange(400) == 5, np.nan, y)])

@@ -37,6 +37,7 @@ def tolerance(kernel):
         {"degree": 1, "at": AT, "weights": WEIGHTS},
     ],
 )
+@pytest.mark.exhaustive
 def test_columns_match_the_dense_oracle(kernel, options):
     result = jaxsim.smooth(INDEX, Y, H, kernel=kernel, **options)
     dense = jax.jit(lambda y: dense_smooth(INDEX, y, H, kernel, **options))
@@ -71,6 +72,7 @@ def test_density_is_the_kernel_density_estimate(kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.exhaustive
 def test_whole_clusters_are_left_out(kernel):
     present = WEIGHTS > 0
     options = {"kernel": kernel, "degree": 1, "leave_one_out": True, "weights": WEIGHTS}
@@ -114,6 +116,7 @@ def test_leave_out_gives_mean_and_line_in_sorted_order_or_nan():
     ("kernel", "cluster"),
     [*(pytest.param(k, None, marks=pytest.mark.exhaustive) for k in KERNELS), ("matern", CLUSTER)],
 )
+@pytest.mark.exhaustive
 def test_second_derivatives_in_index_values_weights_and_bandwidth(kernel, cluster):
     point = (INDEX, Y[:, 0], WEIGHTS, H)
     rng = np.random.default_rng(3)

@@ -129,6 +129,7 @@ def test_links_are_told_apart(xy):
     assert jaxsim.link_test(x, u, link="probit", weights=ONES).status == Status.BAD_RESPONSE
 
 
+@pytest.mark.exhaustive
 def test_dimensions(xy):
     x, y = xy
 
@@ -144,6 +145,7 @@ def test_dimensions(xy):
     assert run(y > 0).status == Status.UNTESTABLE
 
 
+@pytest.mark.exhaustive
 @pytest.mark.exhaustive
 def test_dimensions_under_weights_that_follow_another_direction():
     rng, p_values = np.random.default_rng(3), []

@@ -67,6 +67,7 @@ def finished(tmp_path_factory):
     return folder
 
 
+@pytest.mark.exhaustive
 def test_a_torn_file_resumes_without_redoing_what_is_there(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "out")
     lines = (folder / "replications.csv").read_bytes().splitlines(keepends=True)
