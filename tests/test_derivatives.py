@@ -24,7 +24,6 @@ FITS = {
     ),
     "sml": jaxsim.sml,
 }
-ALWAYS = ("index_fn",)  # The test of reverse mode covers the default fit.
 
 
 def data(name):
@@ -42,10 +41,7 @@ def outputs(name, x, y, weights):
     return (fit.coef, fit.bandwidth, fit.criterion) if name in ("sls", "unrefined") else (fit.coef,)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name in ALWAYS else pytest.param(name, marks=pytest.mark.exhaustive) for name in FITS],
-)
+@pytest.mark.parametrize("name", FITS)
 @pytest.mark.exhaustive
 def test_forward_mode_matches_finite_differences(name):
     point, tangents = data(name)

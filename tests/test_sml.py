@@ -66,9 +66,7 @@ def test_the_bandwidths_minimise_the_criterion_and_follow_the_units(xy):
     assert other.response_bandwidth == pytest.approx(1000 * float(fit.response_bandwidth), rel=0.02)
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param("cauchy noise", marks=pytest.mark.exhaustive), "only the spread moves"]
-)
+@pytest.mark.parametrize("kind", ["cauchy noise", "only the spread moves"])
 @pytest.mark.exhaustive
 def test_it_sees_what_least_squares_cannot_and_covers(kind):
     angles, hits = [], []

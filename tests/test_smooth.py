@@ -114,7 +114,7 @@ def test_leave_out_gives_mean_and_line_in_sorted_order_or_nan():
 
 @pytest.mark.parametrize(
     ("kernel", "cluster"),
-    [*(pytest.param(k, None, marks=pytest.mark.exhaustive) for k in KERNELS), ("matern", CLUSTER)],
+    [*((k, None) for k in KERNELS), ("matern", CLUSTER)],
 )
 @pytest.mark.exhaustive
 def test_second_derivatives_in_index_values_weights_and_bandwidth(kernel, cluster):

@@ -146,7 +146,6 @@ def test_dimensions(xy):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.exhaustive
 def test_dimensions_under_weights_that_follow_another_direction():
     rng, p_values = np.random.default_rng(3), []
     for _ in range(150):
